@@ -1,0 +1,1 @@
+//! Converts 1.x models to Keras 3, and renames checkpoints.

@@ -1,0 +1,1 @@
+//! Vectorised, threaded CPU kernels on plain slices.

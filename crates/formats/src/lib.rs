@@ -1,0 +1,1 @@
+//! Checkpoints, model files and array files.

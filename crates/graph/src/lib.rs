@@ -1,0 +1,1 @@
+//! The graph IR, with TensorFlow's op names and attributes.

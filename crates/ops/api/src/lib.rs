@@ -1,0 +1,1 @@
+//! What an op is: effects, shape rule, gradient and kernel.

@@ -1,0 +1,1 @@
+//! Element-wise, reducing, linear-algebra and random ops.

@@ -1,0 +1,1 @@
+//! Variables, optimizers, control flow and containers.

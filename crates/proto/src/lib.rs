@@ -1,0 +1,1 @@
+//! TensorFlow's wire messages and their text format.
