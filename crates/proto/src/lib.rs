@@ -8,6 +8,8 @@ mod messages {
     include!(concat!(env!("OUT_DIR"), "/tensorflow.rs"));
 }
 
+pub mod text;
+
 pub use bytes::Bytes;
 pub use messages::*;
 pub use prost::{DecodeError, Message};
