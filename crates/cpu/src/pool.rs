@@ -248,6 +248,14 @@ impl<'a, T> Disjoint<'a, T> {
         Self { start: data.as_mut_ptr(), len: data.len(), borrow: PhantomData }
     }
 
+    pub(crate) fn len(&self) -> usize {
+        self.len
+    }
+
+    pub(crate) fn as_ptr(&self) -> *mut T {
+        self.start
+    }
+
     /// # Safety
     /// Nothing else may touch the elements in `range` while the result lives.
     pub(crate) unsafe fn slice(&self, range: Range<usize>) -> &'a mut [T] {

@@ -1,1 +1,6 @@
 //! Neural-network and image ops.
+
+use tensorferry_ops_api::Registry;
+
+/// Adds this family's ops.
+pub fn register(_registry: &mut Registry) {}

@@ -1,0 +1,143 @@
+//! The gradients of a convolution, as matrix products that read their operands in place.
+
+use std::ops::Range;
+
+use super::patches::{Grid, Patches, Source, strides};
+use super::{Conv, depthwise, plain};
+use crate::gemm::{Lhs, Segment, TILE_ROWS, Target, multiply};
+use crate::pool::Disjoint;
+use crate::window::Positions;
+use crate::{Epilogue, Matrix, Packed, Pool, Window, matmul};
+
+/// The gradient of the input, which is also the transposed convolution of `gradient`.
+///
+/// Input positions that are equal modulo the stride are reached by the same taps. Each such phase is an
+/// ordinary convolution of `gradient` with those taps, so no work goes into inserted zeros.
+pub(crate) fn input_gradient(pool: &Pool, conv: &Conv, gradient: &[f32], filter: &[f32], out: &mut [f32]) {
+    if conv.is_empty(out.len(), filter.len(), gradient.len()) {
+        return out.fill(0.0);
+    }
+    if conv.is_depthwise() {
+        return depthwise::input_gradient(pool, conv, gradient, filter, out);
+    }
+    let (window, epilogue) = (conv.window, Epilogue::default());
+    if conv.is_pointwise() && conv.groups == 1 {
+        let gradient = Matrix::new(gradient, window.output_pixels(), conv.out_channels);
+        return matmul(pool, gradient, conv.group_filter(filter, 0).transposed().into(), &epilogue, out);
+    }
+    let (out, steps) = (Disjoint::new(out), strides(window.input, conv.in_channels));
+    let phases: [usize; 3] = std::array::from_fn(|i| window.stride[i].min(window.input[i]));
+    for [_, phase @ ..] in Positions::new(phases, 0).take(phases.iter().product()) {
+        let (taps, displacements) = taps_of_phase(&window, phase);
+        for group in 0..conv.groups {
+            let (inputs, outputs) = (conv.group_inputs(), conv.group_outputs());
+            let mut weights = Packed::zeros(1, [taps.len() * outputs, inputs]);
+            for (i, tap) in taps.iter().enumerate() {
+                let block = conv.group_filter(filter, group).block(tap * inputs..(tap + 1) * inputs, 0..outputs);
+                weights.fill(pool, 0, i * outputs, block.transposed());
+            }
+            let source = Source {
+                data: gradient,
+                batch: window.batch,
+                extent: window.output,
+                all_channels: conv.out_channels,
+                channels: conv.output_channels_of(group),
+            };
+            let grid = Grid {
+                extent: std::array::from_fn(|i| (window.input[i] - phase[i]).div_ceil(window.stride[i])),
+                stride: [1; 3],
+                out_start: (0..3).map(|i| phase[i] * steps[i + 1]).sum(),
+                out_strides: std::array::from_fn(|i| if i == 0 { steps[0] } else { steps[i] * phases[i - 1] }),
+            };
+            let target = Target { out: &out, first_column: group * inputs, epilogue: &epilogue };
+            multiply(pool, &Patches::new(source, grid, &displacements), (&weights).into(), &target);
+        }
+    }
+}
+
+/// The taps that reach the input positions of a phase, and from how far away in the output, in increasing order.
+fn taps_of_phase(window: &Window, phase: [usize; 3]) -> (Vec<usize>, Vec<[isize; 3]>) {
+    let taps: Vec<_> = Positions::new(window.size, 0).take(window.taps()).collect();
+    let reaching = taps.iter().enumerate().rev().filter_map(|(index, tap)| {
+        let distance = |i: usize| (phase[i] + window.padding[i]) as isize - (tap[i + 1] * window.dilation[i]) as isize;
+        let lands = (0..3).all(|i| distance(i) % window.stride[i] as isize == 0);
+        lands.then(|| (index, std::array::from_fn(|i| distance(i) / window.stride[i] as isize)))
+    });
+    reaching.unzip()
+}
+
+/// The gradient of the filter: the transposed patches times `gradient`.
+pub(crate) fn filter_gradient(pool: &Pool, conv: &Conv, input: &[f32], gradient: &[f32], out: &mut [f32]) {
+    if conv.is_empty(input.len(), out.len(), gradient.len()) {
+        return out.fill(0.0);
+    }
+    if conv.is_depthwise() {
+        return depthwise::filter_gradient(pool, conv, input, gradient, out);
+    }
+    let Some((conv, input)) = conv.without_padding(input) else {
+        return plain::filter_gradient(pool, conv, input, gradient, out);
+    };
+    let (out, pixels) = (Disjoint::new(out), conv.window.output_pixels());
+    for group in 0..conv.groups {
+        let rhs = Matrix::new(gradient, pixels, conv.out_channels).block(0..pixels, conv.output_channels_of(group));
+        let target = Target { out: &out, first_column: group * conv.group_outputs(), epilogue: &Epilogue::default() };
+        multiply(pool, &TransposedPatches::new(conv, &input, group), rhs.into(), &target);
+    }
+}
+
+/// A row for each tap and channel, and a column for each output position.
+struct TransposedPatches<'a> {
+    conv: Conv,
+    input: &'a [f32],
+    /// Where each row starts within a patch.
+    row_starts: Vec<usize>,
+}
+
+impl<'a> TransposedPatches<'a> {
+    fn new(conv: Conv, input: &'a [f32], group: usize) -> Self {
+        let (window, steps) = (conv.window, strides(conv.window.input, conv.in_channels));
+        assert!(!window.is_padded() && input.len() == conv.input_len());
+        let row_starts = Positions::new(window.size, 0).take(window.taps()).flat_map(|tap| {
+            let start: usize = (0..3).map(|i| tap[i + 1] * window.dilation[i] * steps[i + 1]).sum();
+            conv.input_channels_of(group).map(move |channel| start + channel)
+        });
+        Self { conv, input, row_starts: row_starts.collect() }
+    }
+}
+
+// SAFETY: `new` checks that every patch lies inside the input, and a segment stays within one output row.
+unsafe impl Lhs for TransposedPatches<'_> {
+    fn shape(&self) -> [usize; 2] {
+        [self.row_starts.len(), self.conv.window.output_pixels()]
+    }
+
+    fn step(&self) -> usize {
+        self.conv.window.stride[2] * self.conv.in_channels
+    }
+
+    fn out_spacing(&self) -> usize {
+        self.conv.out_channels
+    }
+
+    fn locate(&self, rows: Range<usize>, depth: Range<usize>, segments: &mut Vec<Segment>) -> [usize; TILE_ROWS] {
+        let (window, steps) = (self.conv.window, strides(self.conv.window.input, self.conv.in_channels));
+        let [planes, height, width] = window.output;
+        let row_starts: [_; TILE_ROWS] = std::array::from_fn(|i| self.row_starts[(rows.start + i).min(rows.end - 1)]);
+        let (mut at, mut x) = (depth.start, depth.start % width);
+        for [image, z, y, _] in Positions::new([planes, height, 1], depth.start / width) {
+            if at == depth.end {
+                break;
+            }
+            let within: usize = [z, y, x].iter().enumerate().map(|(i, p)| p * window.stride[i] * steps[i + 1]).sum();
+            let patch = self.input.as_ptr().wrapping_add(image * steps[0] + within);
+            let len = (width - x).min(depth.end - at);
+            segments.push(Segment {
+                starts: row_starts.map(|start| patch.wrapping_add(start)),
+                depth: at - depth.start,
+                len,
+            });
+            (at, x) = (at + len, 0);
+        }
+        std::array::from_fn(|i| (rows.start + i) * self.conv.out_channels)
+    }
+}

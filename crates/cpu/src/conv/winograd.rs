@@ -1,0 +1,302 @@
+//! 3x3 convolution by Winograd's minimal filtering, F(4x4, 3x3) or F(2x2, 3x3).
+//!
+//! A tile of `SIDE` x `SIDE` inputs and the filter are both evaluated at `SIDE` points in each direction,
+//! multiplied point by point (a matrix product over the channels), and interpolated back to `SIDE - 2` outputs
+//! a side. That takes a quarter, or four ninths, of the multiplications of the direct method.
+
+use std::cell::Cell;
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use super::Conv;
+use crate::gemm::{PANEL, TILE_ROWS};
+use crate::pool::{Disjoint, share};
+use crate::simd::{LANES, Simd, vectorised};
+use crate::{Epilogue, Matrix, Packed, Pool, matmul};
+
+/// The points of the larger tile are 0, ±A, ±B and infinity. These round several times better than ±1 and ±2.
+const A: f32 = 0.625;
+const B: f32 = 1.5;
+
+/// With fewer channels the transforms cost more than the products save.
+const MIN_CHANNELS: usize = 32;
+
+/// The method rounds about five times worse than the direct one, which is only worth it for a convolution that
+/// takes a millisecond: one of at least this many multiplications.
+const MIN_WORK: usize = 1 << 25;
+
+pub(super) struct Winograd {
+    side: usize,
+    channels: [usize; 2],
+    /// A matrix for each of the `side * side` points.
+    weights: Packed,
+}
+
+thread_local! {
+    static SCRATCH: Cell<Vec<f32>> = const { Cell::new(Vec::new()) };
+}
+
+fn tile_grid(conv: &Conv, side: usize) -> [usize; 2] {
+    [conv.window.output[1].div_ceil(side - 2), conv.window.output[2].div_ceil(side - 2)]
+}
+
+fn tile_count(conv: &Conv, side: usize) -> usize {
+    conv.window.batch * tile_grid(conv, side).iter().product::<usize>()
+}
+
+fn applies(conv: &Conv) -> bool {
+    let window = conv.window;
+    (window.size, window.stride, window.dilation) == ([1, 3, 3], [1; 3], [1; 3])
+        && (window.input[0], window.output[0], window.padding[0], conv.groups) == (1, 1, 0, 1)
+        && [conv.in_channels, conv.out_channels].iter().all(|&n| n >= MIN_CHANNELS && n % LANES == 0)
+}
+
+impl Winograd {
+    /// Transforms the filter, if that makes this convolution faster, counting the transform unless it is `reused`.
+    pub(super) fn new(pool: &Pool, conv: &Conv, filter: &[f32], reused: bool) -> Option<Self> {
+        if !applies(conv) || conv.window.output_pixels().saturating_mul(filter.len()) < MIN_WORK {
+            return None;
+        }
+        // Costs are in multiplications for each pair of channels. Fetching a weight from memory is worth several.
+        let per_weight = if reused { 10 } else { 40 };
+        let cost = |side: usize| side * side * (tile_count(conv, side) + per_weight);
+        let side = if cost(6) < cost(4) { 6 } else { 4 };
+        if cost(side) * 3 > 9 * conv.window.output_pixels() * 2 {
+            return None;
+        }
+        let channels = [conv.in_channels, conv.out_channels];
+        let mut weights = Packed::zeros(side * side, channels);
+        let lines = weights.lines_mut();
+        // SAFETY: a line is sixteen floats and nothing else.
+        let values = unsafe { std::slice::from_raw_parts_mut(lines.as_mut_ptr().cast(), lines.len() * PANEL) };
+        let (values, transform) = (Disjoint::new(values), if side == 6 { filters::<6> } else { filters::<4> });
+        pool.for_each_range(channels[1].div_ceil(PANEL), channels[0] * PANEL * side * side, |panels| {
+            transform(filter, channels, panels, &values);
+        });
+        Some(Self { side, channels, weights })
+    }
+
+    /// Returns false if the result must be computed directly: the transforms would spread one infinity or NaN
+    /// over a whole tile.
+    pub(super) fn run(&self, pool: &Pool, conv: &Conv, input: &[f32], epilogue: &Epilogue, out: &mut [f32]) -> bool {
+        assert!(applies(conv) && self.channels == [conv.in_channels, conv.out_channels]);
+        let tiles = tile_count(conv, self.side);
+        // Small blocks stay in the cache between the three stages, but each block reads all the weights.
+        let weights = self.side * self.side * conv.in_channels * conv.out_channels;
+        let block_rows = if weights <= 1 << 18 { 4 } else { 10 };
+        let groups = tiles.div_ceil(TILE_ROWS);
+        let blocks = groups.div_ceil(block_rows);
+        let job = Job { conv, input, epilogue, out: Disjoint::new(out), finite: AtomicBool::new(true) };
+        let block = |pool: &Pool, blocks: usize, index: usize| {
+            let own = share(groups, blocks, index);
+            self.block(pool, &job, own.start * TILE_ROWS..tiles.min(own.end * TILE_ROWS));
+        };
+        if blocks >= 2 * pool.threads() {
+            let blocks = blocks.next_multiple_of(pool.threads()).min(groups);
+            pool.for_each(blocks, |index| block(Pool::serial(), blocks, index));
+        } else {
+            (0..blocks).for_each(|index| block(pool, blocks, index));
+        }
+        job.finite.into_inner()
+    }
+
+    fn block(&self, pool: &Pool, job: &Job, tiles: Range<usize>) {
+        let (points, [inputs, outputs]) = (self.side * self.side, self.channels);
+        // An odd number of cache lines between the planes spreads a tile's points over the cache's sets.
+        let [in_plane, out_plane] = self.channels.map(|n| ((tiles.len() * n).div_ceil(PANEL) | 1) * PANEL);
+        let mut scratch = SCRATCH.take();
+        scratch.resize(scratch.len().max(points * (in_plane + out_plane) + PANEL), 0.0);
+        let skip = scratch.as_ptr().align_offset(PANEL * size_of::<f32>()).min(PANEL);
+        let (evaluated, products) = scratch[skip..].split_at_mut(points * in_plane);
+
+        let (planes, evaluate) = (Disjoint::new(evaluated), if self.side == 6 { evaluate::<6> } else { evaluate::<4> });
+        pool.for_each_range(tiles.len(), points * inputs, |own| {
+            own.for_each(|i| evaluate(job, tiles.start + i, &planes, [i * inputs, in_plane]));
+        });
+        let products = &mut products[..points * out_plane];
+        pool.for_each_chunk(products, out_plane, tiles.len() * inputs * outputs / 8, |point, out| {
+            let lhs = Matrix::new(&evaluated[point * in_plane..], tiles.len(), inputs);
+            let out = &mut out[..tiles.len() * outputs];
+            matmul(Pool::serial(), lhs, self.weights.matrix(point), &Epilogue::default(), out);
+        });
+        let interpolate = if self.side == 6 { interpolate::<6> } else { interpolate::<4> };
+        pool.for_each_range(tiles.len(), points * outputs, |own| {
+            own.for_each(|i| interpolate(job, tiles.start + i, &products[i * outputs..], out_plane));
+        });
+        SCRATCH.set(scratch);
+    }
+}
+
+struct Job<'a> {
+    conv: &'a Conv,
+    input: &'a [f32],
+    epilogue: &'a Epilogue<'a>,
+    out: Disjoint<'a, f32>,
+    finite: AtomicBool,
+}
+
+impl Job<'_> {
+    /// The image, and the first output row and column, of a tile.
+    fn origin(&self, side: usize, tile: usize) -> [usize; 3] {
+        let [rows, columns] = tile_grid(self.conv, side);
+        [tile / columns / rows, tile / columns % rows * (side - 2), tile % columns * (side - 2)]
+    }
+}
+
+/// Evaluates three filter taps at the points, each divided by its Lagrange denominator.
+#[inline(always)]
+fn filter_line<V: Simd, const SIDE: usize>([g0, g1, g2]: [V; 3]) -> [V; SIDE] {
+    let mut out = [g2; SIDE];
+    let (first, pairs): (f32, &[(f32, f32)]) = match SIDE {
+        6 => (A * A * B * B, &[(A, 2.0 * A * A * (A * A - B * B)), (B, 2.0 * B * B * (B * B - A * A))]),
+        _ => (-1.0, &[(1.0, 2.0)]),
+    };
+    out[0] = g0 * V::splat(first.recip());
+    for (i, &(point, denominator)) in pairs.iter().enumerate() {
+        let (even, scale) = (g2.fma(V::splat(point * point), g0), V::splat(denominator.recip()));
+        out[2 * i + 1] = g1.fma(V::splat(point), even) * scale;
+        out[2 * i + 2] = g1.fma(V::splat(-point), even) * scale;
+    }
+    out
+}
+
+#[inline(always)]
+fn input_line<V: Simd, const SIDE: usize>(d: [V; SIDE]) -> [V; SIDE] {
+    let mut out = d;
+    if SIDE == 4 {
+        (out[0], out[1], out[2], out[3]) = (d[2] - d[0], d[2] + d[1], d[2] - d[1], d[3] - d[1]);
+        return out;
+    }
+    let (product, sum) = (V::splat(A * A * B * B), V::splat(-(A * A + B * B)));
+    out[0] = d[0].fma(product, d[2].fma(sum, d[4]));
+    out[5] = d[1].fma(product, d[3].fma(sum, d[5]));
+    for (at, point, other) in [(1, A, B), (3, B, A)] {
+        let square = V::splat(-other * other);
+        let (even, odd) = (d[2].fma(square, d[4]), d[1].fma(square, d[3]));
+        (out[at], out[at + 1]) = (odd.fma(V::splat(point), even), odd.fma(V::splat(-point), even));
+    }
+    out
+}
+
+/// Interpolates products back to `SIDE - 2` outputs, which it returns first.
+#[inline(always)]
+fn output_line<V: Simd, const SIDE: usize>(m: [V; SIDE]) -> [V; 4] {
+    let (sum_a, difference_a) = (m[1] + m[2], m[1] - m[2]);
+    if SIDE == 4 {
+        return [m[0] + sum_a, difference_a + m[3], V::zero(), V::zero()];
+    }
+    let (sum_b, difference_b) = (m[3] + m[4], m[3] - m[4]);
+    [
+        m[0] + sum_a + sum_b,
+        difference_a.fma(V::splat(A), difference_b * V::splat(B)),
+        sum_a.fma(V::splat(A * A), sum_b * V::splat(B * B)),
+        difference_a.fma(V::splat(A * A * A), difference_b.fma(V::splat(B * B * B), m[5])),
+    ]
+}
+
+/// Builds an array with a loop, since `array::from_fn` may stay a call that lacks the vector features.
+macro_rules! vectors {
+    ($len:expr, |$i:ident| $value:expr) => {{
+        let mut vectors = [V::zero(); $len];
+        for ($i, vector) in vectors.iter_mut().enumerate() {
+            *vector = $value;
+        }
+        vectors
+    }};
+}
+
+vectorised! {
+    fn filters<const SIDE: usize>(filter: &[f32], channels: [usize; 2], panels: Range<usize>, out: &Disjoint<f32>) {
+        let [inputs, outputs] = channels;
+        let plane = inputs * outputs.next_multiple_of(PANEL);
+        for panel in panels {
+            for input in 0..inputs {
+                for output in (panel * PANEL..outputs.min((panel + 1) * PANEL)).step_by(LANES) {
+                    let mut rows = [[V::zero(); SIDE]; 3];
+                    for (y, row) in rows.iter_mut().enumerate() {
+                        *row = filter_line(vectors!(3, |x| V::load(&filter[((y * 3 + x) * inputs + input) * outputs + output..])));
+                    }
+                    for x in 0..SIDE {
+                        for (y, value) in filter_line::<V, SIDE>(vectors!(3, |y| rows[y][x])).into_iter().enumerate() {
+                            let at = (y * SIDE + x) * plane + (panel * inputs + input) * PANEL + output % PANEL;
+                            // SAFETY: each task has its own panels.
+                            value.store(unsafe { out.slice(at..at + LANES) });
+                        }
+                    }
+                }
+            }
+        }
+    }
+
+    /// Evaluates one tile of the input into `planes`, at `place`: an offset and the distance between planes.
+    fn evaluate<const SIDE: usize>(job: &Job, tile: usize, planes: &Disjoint<f32>, place: [usize; 2]) {
+        let (window, channels, [start, plane]) = (job.conv.window, job.conv.in_channels, place);
+        let ([image, top, left], [_, height, width]) = (job.origin(SIDE, tile), window.input);
+        assert!(start + (SIDE * SIDE - 1) * plane + channels <= planes.len());
+        let mut pixels = [[None; SIDE]; SIDE];
+        for (y, row) in pixels.iter_mut().enumerate() {
+            for (x, pixel) in row.iter_mut().enumerate() {
+                let (y, x) = ((top + y).wrapping_sub(window.padding[1]), (left + x).wrapping_sub(window.padding[2]));
+                if y < height && x < width {
+                    *pixel = Some(&job.input[((image * height + y) * width + x) * channels..][..channels]);
+                }
+            }
+        }
+        for channel in (0..channels).step_by(LANES) {
+            let mut rows = [[V::zero(); SIDE]; SIDE];
+            for (row, pixels) in rows.iter_mut().zip(&pixels) {
+                *row = input_line(vectors!(SIDE, |x| match pixels[x] {
+                    // SAFETY: the pixel has `channels` values, which is a multiple of the lanes.
+                    Some(pixel) => unsafe { V::read(pixel.as_ptr().add(channel)) },
+                    None => V::zero(),
+                }));
+            }
+            for x in 0..SIDE {
+                for (y, value) in input_line(vectors!(SIDE, |y| rows[y][x])).into_iter().enumerate() {
+                    // SAFETY: the bound is asserted above, and each tile has its own place.
+                    unsafe { value.write(planes.as_ptr().add((y * SIDE + x) * plane + start + channel)) };
+                }
+            }
+        }
+    }
+
+    fn interpolate<const SIDE: usize>(job: &Job, tile: usize, products: &[f32], plane: usize) {
+        let (channels, [_, height, width]) = (job.conv.out_channels, job.conv.window.output);
+        let [image, top, left] = job.origin(SIDE, tile);
+        let (rows, columns) = ((height - top).min(SIDE - 2), (width - left).min(SIDE - 2));
+        let row_start = |y: usize| ((image * height + top + y) * width + left) * channels;
+        assert!((SIDE * SIDE - 1) * plane + channels <= products.len());
+        assert!(row_start(rows - 1) + columns * channels <= job.out.len());
+        let (bounds, afterwards) = job.epilogue.activation.split();
+        let (low, high, mut poison) = (V::splat(bounds[0]), V::splat(bounds[1]), V::zero());
+        for channel in (0..channels).step_by(LANES) {
+            let mut halves = [[V::zero(); 4]; SIDE];
+            for (x, half) in halves.iter_mut().enumerate() {
+                // SAFETY: the bound is asserted above.
+                *half = output_line(vectors!(SIDE, |y| unsafe { V::read(products.as_ptr().add((y * SIDE + x) * plane + channel)) }));
+            }
+            let bias = job.epilogue.bias.map_or(V::zero(), |bias| V::load(&bias[channel..]));
+            for y in 0..rows {
+                let values = output_line(vectors!(SIDE, |x| halves[x][y]));
+                poison = ((values[0] + values[1]) + (values[2] + values[3])).fma(V::zero(), poison);
+                for (x, value) in values.into_iter().enumerate() {
+                    if x < columns {
+                        let (at, mut value) = (row_start(y) + x * channels + channel, value + bias);
+                        if let Some(residual) = job.epilogue.residual {
+                            value = value + V::load(&residual[at..]);
+                        }
+                        // SAFETY: the bound is asserted above, and tiles do not overlap in the output.
+                        unsafe { value.at_least(low).at_most(high).write(job.out.as_ptr().add(at)) };
+                    }
+                }
+            }
+        }
+        for y in 0..rows {
+            // SAFETY: tiles do not overlap in the output.
+            afterwards.apply(unsafe { job.out.slice(row_start(y)..row_start(y) + columns * channels) });
+        }
+        if poison.sum().is_nan() {
+            job.finite.store(false, Relaxed);
+        }
+    }
+}

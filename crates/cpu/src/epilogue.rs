@@ -1,0 +1,85 @@
+//! What a kernel does to its results while they are still in registers or in the nearest cache.
+
+use crate::math::{self, map_lanes};
+use crate::simd::{Simd, vectorised};
+
+/// An element-wise function that a kernel can apply as it stores. All pass NaN through.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Activation {
+    #[default]
+    Identity,
+    Relu,
+    Relu6,
+    /// `x` where it is positive, else `x` times this slope.
+    LeakyRelu(f32),
+    Sigmoid,
+    Tanh,
+    /// GELU by its definition, with the error function.
+    Gelu,
+    /// GELU by the usual approximation with `tanh`.
+    GeluTanh,
+}
+
+impl Activation {
+    /// Applies the function to each value.
+    pub fn apply(self, values: &mut [f32]) {
+        match self {
+            Self::Identity => {}
+            Self::Relu => clamp(values, 0.0, f32::INFINITY),
+            Self::Relu6 => clamp(values, 0.0, 6.0),
+            Self::LeakyRelu(slope) => leak(values, slope),
+            Self::Sigmoid => math::sigmoid(values),
+            Self::Tanh => math::tanh(values),
+            Self::Gelu => math::gelu(values),
+            Self::GeluTanh => math::gelu_tanh(values),
+        }
+    }
+
+    /// The bounds that a kernel clamps to in registers, and what is then left to apply.
+    pub(crate) fn split(self) -> ([f32; 2], Self) {
+        match self {
+            Self::Relu => ([0.0, f32::INFINITY], Self::Identity),
+            Self::Relu6 => ([0.0, 6.0], Self::Identity),
+            other => ([f32::NEG_INFINITY, f32::INFINITY], other),
+        }
+    }
+}
+
+/// Turns a product `y` into `activation(y + bias + residual)`.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Epilogue<'a> {
+    /// One value for each column or output channel.
+    pub bias: Option<&'a [f32]>,
+    /// One value for each element of the output.
+    pub residual: Option<&'a [f32]>,
+    pub activation: Activation,
+}
+
+impl Epilogue<'_> {
+    pub(crate) fn check(&self, columns: usize, len: usize) {
+        assert!(self.bias.is_none_or(|bias| bias.len() == columns), "the bias must have {columns} values");
+        assert!(self.residual.is_none_or(|residual| residual.len() == len), "the residual must have {len} values");
+    }
+
+    /// Finishes a whole output in a pass of its own.
+    pub fn apply(&self, out: &mut [f32]) {
+        let add = |to: &mut [f32], from: &[f32]| to.iter_mut().zip(from).for_each(|(y, x)| *y += x);
+        if let Some(bias) = self.bias {
+            out.chunks_mut(bias.len().max(1)).for_each(|row| add(row, bias));
+        }
+        if let Some(residual) = self.residual {
+            add(out, residual);
+        }
+        self.activation.apply(out);
+    }
+}
+
+vectorised! {
+    fn clamp(values: &mut [f32], low: f32, high: f32) {
+        map_lanes!(values, |x| x.at_least(V::splat(low)).at_most(V::splat(high)));
+    }
+
+    fn leak(values: &mut [f32], slope: f32) {
+        map_lanes!(values, |x| V::zero().if_below(x, x, x * V::splat(slope)));
+    }
+}

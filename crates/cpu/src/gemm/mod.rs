@@ -1,0 +1,168 @@
+//! The matrix product, and the machinery that convolutions share with it.
+//!
+//! The right-hand side is read in panels of 16 columns, packed beforehand or on the way. The left-hand side is
+//! never packed as a whole: an [`Lhs`] says where each run of a row lies, which is how a convolution reads its
+//! patches in place.
+
+mod driver;
+mod kernel;
+mod pack;
+
+use std::ops::Range;
+
+pub(crate) use driver::{Lhs, Target, multiply};
+pub(crate) use kernel::{Segment, TILE_ROWS};
+pub(crate) use pack::PANEL;
+pub use pack::Packed;
+use pack::Panels;
+
+use crate::pool::Disjoint;
+use crate::{Epilogue, Pool, math};
+
+/// A view of a slice as a matrix with any strides.
+#[derive(Clone, Copy, Debug)]
+pub struct Matrix<'a, T = f32> {
+    data: &'a [T],
+    rows: usize,
+    columns: usize,
+    row_stride: usize,
+    column_stride: usize,
+}
+
+impl<'a, T> Matrix<'a, T> {
+    /// A row-major matrix at the start of `data`.
+    pub fn new(data: &'a [T], rows: usize, columns: usize) -> Self {
+        Self::strided(data, [rows, columns], [columns, 1])
+    }
+
+    /// The matrix whose element `(i, j)` is `data[i * strides[0] + j * strides[1]]`.
+    pub fn strided(data: &'a [T], [rows, columns]: [usize; 2], strides: [usize; 2]) -> Self {
+        if rows > 0 && columns > 0 {
+            let last = (rows - 1).saturating_mul(strides[0]).saturating_add((columns - 1).saturating_mul(strides[1]));
+            assert!(last < data.len(), "{rows} x {columns} with strides {strides:?} exceeds {} values", data.len());
+        }
+        Self { data, rows, columns, row_stride: strides[0], column_stride: strides[1] }
+    }
+
+    pub fn transposed(self) -> Self {
+        Self::strided(self.data, [self.columns, self.rows], [self.column_stride, self.row_stride])
+    }
+
+    pub fn transposed_if(self, transpose: bool) -> Self {
+        if transpose { self.transposed() } else { self }
+    }
+
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    pub fn columns(&self) -> usize {
+        self.columns
+    }
+
+    pub fn get(&self, row: usize, column: usize) -> &'a T {
+        &self.data[row * self.row_stride + column * self.column_stride]
+    }
+
+    /// The part of the matrix in these rows and columns.
+    pub fn block(self, rows: Range<usize>, columns: Range<usize>) -> Self {
+        assert!(rows.end <= self.rows && columns.end <= self.columns);
+        let start = (rows.start * self.row_stride + columns.start * self.column_stride).min(self.data.len());
+        Self { data: &self.data[start..], rows: rows.len(), columns: columns.len(), ..self }
+    }
+}
+
+/// The right-hand side of a product: a [`Matrix`] or a reference to a [`Packed`] one.
+#[derive(Clone, Copy)]
+pub struct Rhs<'a>(Layout<'a>);
+
+#[derive(Clone, Copy)]
+enum Layout<'a> {
+    Plain(Matrix<'a>),
+    Packed(Panels<'a>),
+}
+
+impl Rhs<'_> {
+    fn shape(&self) -> [usize; 2] {
+        match self.0 {
+            Layout::Plain(matrix) => [matrix.rows, matrix.columns],
+            Layout::Packed(panels) => [panels.rows, panels.columns],
+        }
+    }
+}
+
+impl<'a> From<Matrix<'a>> for Rhs<'a> {
+    fn from(matrix: Matrix<'a>) -> Self {
+        Self(Layout::Plain(matrix))
+    }
+}
+
+impl<'a> From<&'a Packed> for Rhs<'a> {
+    fn from(packed: &'a Packed) -> Self {
+        packed.matrix(0)
+    }
+}
+
+/// A matrix on the left, whose product has rows `out_stride` apart.
+pub(crate) struct Dense<'a> {
+    pub matrix: Matrix<'a>,
+    pub out_stride: usize,
+}
+
+// SAFETY: `Matrix` checks its bounds when made, and `multiply` checks that `out_stride` keeps rows apart.
+unsafe impl Lhs for Dense<'_> {
+    fn shape(&self) -> [usize; 2] {
+        [self.matrix.rows, self.matrix.columns]
+    }
+
+    fn step(&self) -> usize {
+        self.matrix.column_stride
+    }
+
+    fn out_spacing(&self) -> usize {
+        self.out_stride
+    }
+
+    fn locate(&self, rows: Range<usize>, depth: Range<usize>, segments: &mut Vec<Segment>) -> [usize; TILE_ROWS] {
+        let Matrix { data, row_stride, column_stride, .. } = self.matrix;
+        let first = data.as_ptr().wrapping_add(rows.start * row_stride + depth.start * column_stride);
+        let starts = std::array::from_fn(|i| first.wrapping_add(i * row_stride));
+        segments.push(Segment { starts, depth: 0, len: depth.len() });
+        std::array::from_fn(|i| (rows.start + i) * self.out_stride)
+    }
+}
+
+/// Writes `epilogue(lhs * rhs)` to the row-major `out`.
+pub fn matmul(pool: &Pool, lhs: Matrix, rhs: Rhs, epilogue: &Epilogue, out: &mut [f32]) {
+    let [depth, columns] = rhs.shape();
+    assert_eq!((lhs.columns, lhs.rows * columns), (depth, out.len()), "the shapes of a product must agree");
+    epilogue.check(columns, out.len());
+    if let Layout::Plain(rhs) = rhs.0
+        && (lhs.rows == 1 || columns == 1)
+        && (lhs.column_stride, rhs.row_stride) == (1, 1)
+        && depth >= PANEL
+    {
+        pool.for_each_chunk(out, 1, depth, |i, out| {
+            let (row, column) = if columns == 1 { (i * lhs.row_stride, 0) } else { (0, i * rhs.column_stride) };
+            out[0] = math::dot(&lhs.data[row..][..depth], &rhs.data[column..][..depth]);
+        });
+        return epilogue.apply(out);
+    }
+    let target = Target { out: &Disjoint::new(out), first_column: 0, epilogue };
+    multiply(pool, &Dense { matrix: lhs, out_stride: columns }, rhs, &target);
+}
+
+/// The product in double precision, by `matrixmultiply` on bands of rows.
+pub(crate) fn matmul_f64(pool: &Pool, lhs: Matrix<f64>, rhs: Matrix<f64>, out: &mut [f64]) {
+    let (depth, columns) = (rhs.rows, rhs.columns);
+    assert_eq!((lhs.columns, lhs.rows * columns), (depth, out.len()), "the shapes of a product must agree");
+    pool.for_each_rows(out, columns, depth * columns / 16, |first, out| {
+        let lhs = lhs.block(first..first + out.len() / columns, 0..depth);
+        let [a, b] = [lhs, rhs].map(|m| (m.data.as_ptr(), m.row_stride as isize, m.column_stride as isize));
+        let (rows, c) = (lhs.rows, out.as_mut_ptr());
+        // SAFETY: `Matrix` checks its bounds when made, and `out` holds `rows` whole rows.
+        unsafe {
+            matrixmultiply::dgemm(rows, depth, columns, 1.0, a.0, a.1, a.2, b.0, b.1, b.2, 0.0, c, columns as isize, 1);
+        }
+    });
+}

@@ -1,0 +1,119 @@
+//! The layout in which the micro-kernel reads a right-hand side.
+
+use std::ops::Range;
+
+use super::{Layout, Matrix, Rhs};
+use crate::Pool;
+use crate::simd::{LANES, Simd, vectorised};
+
+/// Columns in a panel.
+pub(crate) const PANEL: usize = 2 * LANES;
+
+/// One row of a panel, which is one cache line.
+#[derive(Clone, Copy)]
+#[repr(C, align(64))]
+pub(crate) struct Line(pub [f32; PANEL]);
+
+impl Line {
+    pub(super) const ZERO: Self = Self([0.0; PANEL]);
+}
+
+/// A right-hand side rearranged once for many products.
+pub struct Packed {
+    /// Indexed by matrix, panel and row. Columns past the last are zero.
+    lines: Vec<Line>,
+    rows: usize,
+    columns: usize,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Panels<'a> {
+    pub lines: &'a [Line],
+    pub rows: usize,
+    pub columns: usize,
+}
+
+impl Packed {
+    pub fn new(pool: &Pool, matrix: Matrix) -> Self {
+        let mut packed = Self::zeros(1, [matrix.rows, matrix.columns]);
+        packed.fill(pool, 0, 0, matrix);
+        packed
+    }
+
+    /// Room for `count` matrices in one allocation, so that prefetching runs on from each into the next.
+    pub(crate) fn zeros(count: usize, [rows, columns]: [usize; 2]) -> Self {
+        Self { lines: vec![Line::ZERO; count * rows * columns.div_ceil(PANEL)], rows, columns }
+    }
+
+    /// Copies `source` into the rows from `first_row` on of the matrix numbered `index`.
+    pub(crate) fn fill(&mut self, pool: &Pool, index: usize, first_row: usize, source: Matrix) {
+        assert!(first_row + source.rows <= self.rows && source.columns == self.columns);
+        let (rows, span) = (self.rows, self.span(index));
+        pool.for_each_rows(&mut self.lines[span], rows, source.rows * PANEL, |first, lines| {
+            let columns = first * PANEL..source.columns.min((first + lines.len() / rows) * PANEL);
+            pack(source.block(0..source.rows, columns), &mut lines[first_row..], rows);
+        });
+    }
+
+    pub(crate) fn lines_mut(&mut self) -> &mut [Line] {
+        &mut self.lines
+    }
+
+    pub(crate) fn matrix(&self, index: usize) -> Rhs<'_> {
+        Rhs(Layout::Packed(Panels { lines: &self.lines[self.span(index)], rows: self.rows, columns: self.columns }))
+    }
+
+    fn span(&self, index: usize) -> Range<usize> {
+        let len = self.rows * self.columns.div_ceil(PANEL);
+        index * len..(index + 1) * len
+    }
+}
+
+/// Writes row `k` of the `p`th panel of `source` to `lines[p * panel_stride + k]`.
+pub(super) fn pack(source: Matrix, lines: &mut [Line], panel_stride: usize) {
+    let Matrix { rows, columns, .. } = source;
+    let (fast_rows, fast_columns) = match (source.row_stride, source.column_stride) {
+        (_, 1) => (rows, columns - columns % PANEL),
+        (1, _) => (rows - rows % LANES, columns - columns % PANEL),
+        _ => (0, 0),
+    };
+    let copy = if source.column_stride == 1 { copy_rows } else { transpose_columns };
+    copy(source.block(0..fast_rows, 0..fast_columns), lines, panel_stride);
+    for first in (0..columns).step_by(PANEL) {
+        let done = if first < fast_columns { fast_rows } else { 0 };
+        for row in done..rows {
+            let line = &mut lines[first / PANEL * panel_stride + row];
+            *line = Line::ZERO;
+            line.0.iter_mut().zip(first..columns).for_each(|(to, column)| *to = *source.get(row, column));
+        }
+    }
+}
+
+vectorised! {
+    fn copy_rows(source: Matrix, lines: &mut [Line], panel_stride: usize) {
+        // A few rows at a time keep both the reads and the writes in few streams.
+        for first in (0..source.rows).step_by(LANES) {
+            for panel in 0..source.columns / PANEL {
+                for row in first..source.rows.min(first + LANES) {
+                    let from = &source.data[row * source.row_stride + panel * PANEL..][..PANEL];
+                    lines[panel * panel_stride + row].0.copy_from_slice(from);
+                }
+            }
+        }
+    }
+
+    fn transpose_columns(source: Matrix, lines: &mut [Line], panel_stride: usize) {
+        for column in (0..source.columns).step_by(LANES) {
+            for row in (0..source.rows).step_by(LANES) {
+                let mut block = [V::zero(); LANES];
+                for (i, vector) in block.iter_mut().enumerate() {
+                    *vector = V::load(&source.data[(column + i) * source.column_stride + row..]);
+                }
+                let lines = &mut lines[column / PANEL * panel_stride + row..][..LANES];
+                for (line, vector) in lines.iter_mut().zip(V::transpose(block)) {
+                    vector.store(&mut line.0[column % PANEL..]);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,119 @@
+use super::*;
+use crate::{Conv, PackedFilter, Real};
+
+fn convs() -> impl Strategy<Value = Conv> {
+    let channels = prop_oneof![
+        3 => (Just(1), 1..50_usize, 1..70_usize),
+        1 => (2..4_usize, 2..20_usize, 1..20_usize),
+        2 => (2..45_usize, Just(1), 1..3_usize),
+    ];
+    (windows(), channels).prop_map(|(window, (groups, inputs, outputs))| Conv {
+        window,
+        in_channels: groups * inputs,
+        out_channels: groups * outputs,
+        groups,
+    })
+}
+
+fn square(size: usize, [batch, height, width]: [usize; 3], padding: usize, channels: [usize; 2]) -> Conv {
+    let window = Window {
+        batch,
+        input: [1, height, width],
+        output: [1, height + 2 * padding + 1 - size, width + 2 * padding + 1 - size],
+        size: [1, size, size],
+        stride: [1; 3],
+        dilation: [1; 3],
+        padding: [0, padding, padding],
+    };
+    Conv { window, in_channels: channels[0], out_channels: channels[1], groups: 1 }
+}
+
+fn check_forward(conv: &Conv, input: &[f32], extras: Extras) {
+    let filter = noise(conv.filter_len(), 2);
+    let expected =
+        written(conv.output_len(), |out| f64::conv(Pool::serial(), conv, &widen(input), &widen(&filter), out));
+    let rounding = if PackedFilter::new(Pool::serial(), conv, &filter).is_winograd() { 5 } else { 1 };
+    let sizes = [conv.out_channels, conv.filter_len() / conv.out_channels * rounding * rounding];
+    on_each_backend(|pool| {
+        for packed in [None, Some(&PackedFilter::new(pool, conv, &filter))] {
+            check_epilogue(&expected, sizes, extras, |epilogue, out| {
+                conv.run(pool, input, (&filter, packed), epilogue, out)
+            });
+        }
+    });
+}
+
+fn check_gradients(conv: &Conv) {
+    let [input, filter, gradient] =
+        [conv.input_len(), conv.filter_len(), conv.output_len()].map(|len| noise(len, len as u64));
+    let [wide_input, wide_filter, wide_gradient] = [&input, &filter, &gradient].map(|values| widen(values));
+    let serial = Pool::serial();
+    let output = written(gradient.len(), |out| f64::conv(serial, conv, &wide_input, &wide_filter, out));
+    let of_input =
+        written(input.len(), |out| f64::conv_input_gradient(serial, conv, &wide_gradient, &wide_filter, out));
+    let of_filter =
+        written(filter.len(), |out| f64::conv_filter_gradient(serial, conv, &wide_input, &wide_gradient, out));
+    // The convolution is linear in each operand, so the references must be its adjoints.
+    let dot = |a: &[f64], b: &[f64]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f64>();
+    assert!((dot(&output, &wide_gradient) - dot(&of_input, &wide_input)).abs() < 1e-8);
+    assert!((dot(&output, &wide_gradient) - dot(&of_filter, &wide_filter)).abs() < 1e-8);
+    on_each_backend(|pool| {
+        let actual = written(input.len(), |out| f32::conv_input_gradient(pool, conv, &gradient, &filter, out));
+        assert_close(&actual, &of_input, conv.window.taps() * conv.out_channels);
+        let actual = written(filter.len(), |out| f32::conv_filter_gradient(pool, conv, &input, &gradient, out));
+        assert_close(&actual, &of_filter, conv.window.output_pixels());
+    });
+}
+
+#[test]
+fn convolutions_of_every_geometry() {
+    check(300, (convs(), extras()), |(conv, extras)| check_forward(&conv, &noise(conv.input_len(), 1), extras));
+}
+
+#[test]
+fn gradients_of_every_geometry() {
+    check(200, convs(), |conv| check_gradients(&conv));
+}
+
+#[test]
+fn wide_convolutions() {
+    let channels = || (4..14_usize).prop_map(|n| 8 * n);
+    let size = prop_oneof![1 => Just(1), 3 => Just(3)];
+    let strategy = (size, [1..3_usize, 3..34, 3..34], 0..2_usize, [channels(), channels()], extras());
+    check(20, strategy, |(size, input, padding, channels, extras)| {
+        let conv = square(size, input, padding, channels);
+        check_forward(&conv, &noise(conv.input_len(), 1), extras);
+        check_gradients(&conv);
+    });
+}
+
+#[test]
+fn winograd_convolutions() {
+    let shapes = [
+        ([1, 61, 67], 1, [32, 40]),
+        ([3, 19, 22], 0, [56, 72]),
+        ([1, 10, 10], 1, [200, 216]),
+        ([1, 14, 14], 1, [256, 136]),
+    ];
+    for (input, padding, channels) in shapes {
+        let conv = square(3, input, padding, channels);
+        assert!(PackedFilter::new(Pool::serial(), &conv, &noise(conv.filter_len(), 2)).is_winograd());
+        check(3, extras(), |extras| check_forward(&conv, &noise(conv.input_len(), 1), extras));
+    }
+}
+
+#[test]
+fn an_infinity_stays_within_its_windows() {
+    let conv = square(3, [1, 64, 64], 1, [32, 32]);
+    let mut input = noise(conv.input_len(), 1);
+    input[(5 * 64 + 5) * 32] = f32::INFINITY;
+    check_forward(&conv, &input, Extras::default());
+}
+
+#[test]
+fn a_huge_dilation_allocates_no_padding() {
+    let mut conv = square(3, [1, 4, 4], 1, [2, 2]);
+    (conv.window.dilation, conv.window.padding) = ([1, 1 << 24, 1 << 24], [0, 1 << 24, 1 << 24]);
+    check_forward(&conv, &noise(conv.input_len(), 1), Extras::default());
+    check_gradients(&conv);
+}

@@ -1,0 +1,63 @@
+use super::*;
+use crate::{Matrix, Packed, Real, matmul};
+
+/// Row-major, column-major, or with gaps along both axes.
+fn strides(layout: u8, [rows, columns]: [usize; 2]) -> [usize; 2] {
+    match layout {
+        0 => [columns, 1],
+        1 => [1, rows],
+        _ => [2 * columns + 3, 2],
+    }
+}
+
+fn check_product([m, k, n]: [usize; 3], layouts: [u8; 2], extras: Extras) {
+    let (a, b) = (noise(m * (2 * k + 3), 1), noise(k * (2 * n + 3), 2));
+    let (a_strides, b_strides) = (strides(layouts[0], [m, k]), strides(layouts[1], [k, n]));
+    let (wide_a, wide_b) = (widen(&a), widen(&b));
+    let expected = written(m * n, |out| {
+        f64::matmul(
+            Pool::serial(),
+            Matrix::strided(&wide_a, [m, k], a_strides),
+            Matrix::strided(&wide_b, [k, n], b_strides),
+            out,
+        );
+    });
+    let (a, b) = (Matrix::strided(&a, [m, k], a_strides), Matrix::strided(&b, [k, n], b_strides));
+    on_each_backend(|pool| {
+        let packed = Packed::new(pool, b);
+        for rhs in [b.into(), (&packed).into()] {
+            check_epilogue(&expected, [n, k], extras, |epilogue, out| matmul(pool, a, rhs, epilogue, out));
+        }
+    });
+}
+
+#[test]
+fn small_products_of_every_layout() {
+    check(600, ([0..20_usize, 0..40, 0..50], [0..3_u8, 0..3], extras()), |(shape, layouts, extras)| {
+        check_product(shape, layouts, extras);
+    });
+}
+
+#[test]
+fn large_and_skinny_products() {
+    let side = || prop_oneof![1..3_usize, 3..14_usize, (1..60_usize).prop_map(|n| 8 * n), 200..800_usize];
+    check(80, ([side(), side(), side()], [0..2_u8, 0..2], extras()), |(shape, layouts, extras)| {
+        check_product(shape, layouts, extras);
+    });
+}
+
+#[test]
+fn the_double_precision_product_is_the_definition() {
+    let (a, b) = ([1.0, 2.0, 3.0, 4.0, 5.0, 6.0], [1.0, 0.0, -1.0, 2.0, 1.0, 0.5]);
+    let product =
+        written(4, |out| f64::matmul(Pool::serial(), Matrix::new(&a, 2, 3), Matrix::new(&b, 2, 3).transposed(), out));
+    assert_eq!(product, [-2.0, 5.5, -2.0, 16.0]);
+}
+
+#[test]
+fn relu_keeps_nan() {
+    let epilogue = Epilogue { activation: Activation::Relu, ..Epilogue::default() };
+    let mut out = [0.0; 19];
+    matmul(Pool::serial(), Matrix::new(&[f32::NAN], 1, 1), Matrix::new(&[1.0; 19], 1, 19).into(), &epilogue, &mut out);
+    assert!(out.iter().all(|y| y.is_nan()));
+}
