@@ -46,7 +46,8 @@ def plain(kind: str, value: Any) -> Any:
     if kind == "func":
         return value.name
     if kind == "tensor":
-        return [value.dtype, tf.make_ndarray(value).item()]
+        array = tf.make_ndarray(value)
+        return [value.dtype, array.shape, array.ravel().tolist()]
     return value
 
 

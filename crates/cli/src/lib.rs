@@ -1,1 +1,54 @@
-//! Carries TensorFlow 1.x models over to Keras 3, without TensorFlow.
+//! The `tensorferry` command. It is a library so that the Python package can offer the same command.
+
+mod common;
+
+use std::ffi::OsString;
+use std::panic::{self, AssertUnwindSafe};
+
+use clap::{Parser, Subcommand};
+use tensorferry_tensor::Result;
+
+const FAILED: u8 = 1;
+
+/// Carries TensorFlow 1.x models over to Keras 3, without TensorFlow.
+#[derive(Parser)]
+#[command(name = "tensorferry", bin_name = "tensorferry", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {}
+
+impl Command {
+    fn run(self) -> Result<()> {
+        match self {}
+    }
+}
+
+/// Runs a command line, whose first word is the program's name, and returns the exit status:
+/// 0 on success, 1 when the job failed, 2 for a wrong call.
+pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    let cli = match Cli::try_parse_from(arguments) {
+        Ok(cli) => cli,
+        Err(usage) => {
+            // Nothing is left to say if the terminal is gone.
+            let _ = usage.print();
+            return usage.exit_code() as u8;
+        }
+    };
+    panic::set_hook(Box::new(|panic| {
+        let place = panic.location().map(ToString::to_string).unwrap_or_default();
+        let cause = panic.payload_as_str().unwrap_or("unknown");
+        eprintln!("error: a bug in tensorferry, at {place}\n  cause: {cause}\n  try: report it, with the command");
+    }));
+    match panic::catch_unwind(AssertUnwindSafe(|| cli.command.run())) {
+        Ok(Ok(())) => 0,
+        Ok(Err(error)) => {
+            eprintln!("error: {error}");
+            FAILED
+        }
+        Err(_) => FAILED,
+    }
+}

@@ -1,1 +1,6 @@
 //! Ops that move data, dense and sparse.
+
+use tensorferry_ops_api::Registry;
+
+/// Adds this family's ops.
+pub fn register(_registry: &mut Registry) {}

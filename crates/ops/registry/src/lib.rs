@@ -1,1 +1,19 @@
-//! The registry of all built-in ops.
+//! The registry of all built-in ops, and the API that they implement.
+
+use std::sync::{Arc, LazyLock};
+
+pub use tensorferry_ops_api::*;
+
+/// The built-in ops. Clone the registry to add your own.
+pub fn builtin() -> Arc<Registry> {
+    static BUILTIN: LazyLock<Arc<Registry>> = LazyLock::new(|| {
+        let mut registry = Registry::default();
+        tensorferry_ops_array::register(&mut registry);
+        tensorferry_ops_input::register(&mut registry);
+        tensorferry_ops_math::register(&mut registry);
+        tensorferry_ops_nn::register(&mut registry);
+        tensorferry_ops_state::register(&mut registry);
+        Arc::new(registry)
+    });
+    BUILTIN.clone()
+}
