@@ -7,7 +7,10 @@ mod host;
 mod infer;
 mod kernel;
 mod op;
+mod random;
 mod registry;
+#[doc(hidden)]
+pub mod testing;
 mod variable;
 
 pub use dim::Dim;
@@ -17,6 +20,7 @@ pub use host::{Callable, Detached, Host, Interrupt, Resources};
 pub use infer::{Facts, Infer, ShapeRule, infer_node, shapes};
 pub use kernel::{Cpu, Outputs, evaluate, one};
 pub use op::{Effects, Op};
+pub use random::{Philox, RandomStream, Sampler};
 pub use registry::Registry;
 pub use variable::{Reference, Variable};
 

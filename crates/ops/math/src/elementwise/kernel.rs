@@ -1,0 +1,103 @@
+//! The typed loops under the walker, and the choice of one for a dtype.
+
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use tensorferry_cpu::Pool;
+use tensorferry_ops_api::prelude::*;
+
+use super::walker::{Loop, walk};
+use crate::cast::{cast, wider};
+
+/// The cost of an element for [`Pool`]: of arithmetic, and of a transcendental function.
+pub(crate) const CHEAP: usize = 1;
+pub(crate) const DEAR: usize = 10;
+
+type SliceLoop = dyn Fn(&mut [u8]) + Send + Sync;
+
+enum Body {
+    InPlace(Box<SliceLoop>),
+    Zip(Box<Loop<'static>>),
+}
+
+/// A loop for inputs of one dtype.
+pub(crate) struct Kernel {
+    input: DType,
+    output: DType,
+    body: Body,
+}
+
+/// The kernel for exactly this dtype, if there is one. `kernels!` writes these.
+pub(crate) type Kernels<'a> = &'a dyn Fn(DType) -> Result<Kernel>;
+
+impl Kernel {
+    pub(crate) fn of_slices<T: Element + Pod>(f: impl Fn(&mut [T]) + Send + Sync + 'static) -> Self {
+        let body = Body::InPlace(Box::new(move |bytes| f(cast_slice_mut(bytes))));
+        Self { input: T::DTYPE, output: T::DTYPE, body }
+    }
+
+    pub(crate) fn in_place<T: Element + Pod>(f: impl Fn(T) -> T + Send + Sync + 'static) -> Self {
+        Self::of_slices(move |values: &mut [T]| {
+            for value in values {
+                *value = f(*value);
+            }
+        })
+    }
+
+    /// A loop that gives booleans returns them as `u8`.
+    pub(crate) fn zip<T: Element + Pod, O: Element + Pod, const N: usize>(
+        f: impl Fn([T; N]) -> O + Send + Sync + 'static,
+    ) -> Self {
+        let body = move |inputs: &[&[u8]], output: &mut [u8]| {
+            let output = cast_slice_mut::<u8, O>(output);
+            let count = output.len();
+            let slice = |index: usize| &cast_slice::<u8, T>(inputs[index.min(N - 1)])[..count];
+            let (a, b, c) = (slice(0), slice(1), slice(2));
+            for i in 0..count {
+                if let Some(&arguments) = [a[i], b[i], c[i]].first_chunk() {
+                    output[i] = f(arguments);
+                }
+            }
+        };
+        Self { input: T::DTYPE, output: O::DTYPE, body: Body::Zip(Box::new(body)) }
+    }
+
+    /// The kernel for `dtype`, or else for the nearest wider one.
+    pub(crate) fn choose(kernels: Kernels, dtype: DType) -> Result<Self> {
+        let first = if dtype == DType::Bool { DType::U8 } else { dtype };
+        let found = std::iter::successors(Some(first), |&dtype| wider(dtype)).find_map(|dtype| kernels(dtype).ok());
+        found.ok_or_else(|| error!(Unimplemented, "dtype {dtype} is unsupported for this op"))
+    }
+
+    /// Broadcasts the inputs, and gives a result of `dtype`.
+    pub(crate) fn run(&self, pool: &Pool, inputs: Outputs, dtype: DType, cost: usize) -> Result<Tensor> {
+        let mut inputs = inputs.into_iter().map(|input| cast(input, self.input)).collect::<Result<Outputs>>()?;
+        let output = match &self.body {
+            Body::Zip(body) if dtype == DType::Bool => return walk(pool, inputs, dtype, cost, body),
+            Body::Zip(body) => walk(pool, inputs, self.output, cost, body)?,
+            Body::InPlace(body) => {
+                let (mut x, size) = (inputs.swap_remove(0), self.input.size().unwrap_or(1));
+                pool.for_each_rows(x.as_bytes_mut()?, size, cost, |_, bytes| body(bytes));
+                x
+            }
+        };
+        cast(output, dtype)
+    }
+}
+
+/// Lists an op's loops: `kernels!([float] |x, y| x + y; [i32, i64] |x, y| x.wrapping_add(y))`.
+///
+/// The types are those of `dispatch!`, and a body may name its own as `T`. A narrower dtype that is not listed is
+/// widened. A loop of one input gives a `T` and runs in place, unless the list starts with `converting`.
+macro_rules! kernels {
+    ($([$($types:ident),+] |$x:ident| $body:expr);+ $(;)?) => {
+        kernels!(@list $([$($types),+] Kernel::in_place(move |$x: T| $body));+)
+    };
+    ($(converting)? $([$($types:ident),+] |$($x:ident),+| $body:expr);+ $(;)?) => {
+        kernels!(@list $([$($types),+] Kernel::zip(move |[$($x),+]: [T; _]| $body));+)
+    };
+    (@list $([$($types:ident),+] $kernel:expr);+) => {
+        move |dtype: DType| -> Result<Kernel> {
+            Err(())$(.or_else(|_| dispatch!(dtype, T in [$($types),+] => Ok($kernel))))+
+        }
+    };
+}
+pub(crate) use kernels;
