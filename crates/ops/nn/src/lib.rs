@@ -1,6 +1,34 @@
 //! Neural-network and image ops.
 
+mod batch_norm;
+mod bias;
+mod cache;
+mod conv;
+mod differentiable;
+mod einsum;
+mod image;
+mod layout;
+mod lrn;
+mod matmul;
+mod numbers;
+mod pool;
+mod sliding;
+mod softmax;
+mod top_k;
+
 use tensorferry_ops_api::Registry;
 
 /// Adds this family's ops.
-pub fn register(_registry: &mut Registry) {}
+pub fn register(registry: &mut Registry) {
+    batch_norm::register(registry);
+    bias::register(registry);
+    conv::register(registry);
+    einsum::register(registry);
+    image::register(registry);
+    layout::register(registry);
+    lrn::register(registry);
+    matmul::register(registry);
+    pool::register(registry);
+    softmax::register(registry);
+    top_k::register(registry);
+}
