@@ -23,6 +23,7 @@ from tensorflow.python.framework import c_api_util
 
 TABLE = Path(__file__).resolve().parent.parent / "crates/graph/src/op_defs.tsv"
 CONTRIB = ["rnn", "seq2seq", "layers", "image", "framework", "cudnn_rnn", "resampler", "text"]
+CONTRIB += ["boosted_trees.python.ops.quantile_ops"]
 
 
 def argument(arg: Any) -> list[Any]:

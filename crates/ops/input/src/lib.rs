@@ -1,6 +1,25 @@
 //! Input pipelines, strings, tables and codecs.
 
+mod audio;
+mod bucketize;
+mod column;
+mod cross;
+mod file;
+mod hash;
+mod parse;
+mod strings;
+mod table;
+mod text;
+
 use tensorferry_ops_api::Registry;
 
 /// Adds this family's ops.
-pub fn register(_registry: &mut Registry) {}
+pub fn register(registry: &mut Registry) {
+    audio::register(registry);
+    bucketize::register(registry);
+    cross::register(registry);
+    hash::register(registry);
+    parse::register(registry);
+    table::register(registry);
+    text::register(registry);
+}
