@@ -1,6 +1,9 @@
 //! The `tensorferry` command. It is a library so that the Python package can offer the same command.
 
+mod bench;
 mod common;
+mod job;
+mod run;
 
 use std::ffi::OsString;
 use std::panic::{self, AssertUnwindSafe};
@@ -19,11 +22,19 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Run a model: restore it, run its targets, evaluate its fetches
+    Run(run::RunArgs),
+    /// Time one step of a model
+    Bench(bench::BenchArgs),
+}
 
 impl Command {
     fn run(self) -> Result<()> {
-        match self {}
+        match self {
+            Self::Run(args) => run::run(args),
+            Self::Bench(args) => bench::run(args),
+        }
     }
 }
 

@@ -1,1 +1,16 @@
-//! The planner and executor.
+//! The planner and executor: [`Session`] runs a graph, and [`Model`] makes one from a model's files.
+
+mod exec;
+mod files;
+mod functions;
+mod kernels;
+mod model;
+mod plan;
+mod session;
+mod support;
+
+pub use files::FileAccess;
+pub use model::{Model, SavedVariable};
+pub use session::{RunOptions, Session, SessionOptions};
+pub use support::{Unsupported, unsupported_ops};
+pub use tensorferry_ops::{Interrupt, Variable};

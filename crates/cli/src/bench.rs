@@ -1,0 +1,77 @@
+//! `tensorferry bench`.
+
+use std::time::{Duration, Instant};
+
+use clap::Args;
+use cpu_time::ProcessTime;
+use serde::Serialize;
+use tensorferry_tensor::{Result, error};
+
+use crate::common::{print, print_json};
+use crate::job::{Job, JobArgs};
+
+#[derive(Args)]
+pub struct BenchArgs {
+    #[command(flatten)]
+    job: JobArgs,
+    /// Steps to run, after the first, before timing starts
+    #[arg(long, value_name = "N", default_value_t = 3)]
+    warmup: u32,
+    /// Steps to time
+    #[arg(long, value_name = "N", default_value_t = 20, value_parser = clap::value_parser!(u32).range(1..))]
+    runs: u32,
+}
+
+#[derive(Serialize)]
+struct Report {
+    /// Opening the model, reading the feeds and variables, the init ops, and planning.
+    load_ms: f64,
+    first_run_ms: f64,
+    median_ms: f64,
+    min_ms: f64,
+    max_ms: f64,
+    /// The mean processor time of a step, over all threads.
+    cpu_ms: f64,
+    runs: u32,
+}
+
+fn milliseconds(duration: Duration) -> f64 {
+    duration.as_secs_f64() * 1e3
+}
+
+pub fn run(args: BenchArgs) -> Result<()> {
+    let start = Instant::now();
+    let job = Job::load(&args.job)?;
+    if job.fetches.is_empty() && job.targets.is_empty() {
+        return Err(error!("there is no step to time").hint("name a tensor with --fetch or an op with --target"));
+    }
+    job.prepare(&job.fetches, &job.targets)?;
+    let load_ms = milliseconds(start.elapsed());
+
+    let mut values = Vec::new();
+    let mut timed_step = || -> Result<f64> {
+        let start = Instant::now();
+        // A fetched variable that is still held would have to be copied before its next update.
+        values.clear();
+        values = job.step(&job.fetches, &job.targets)?;
+        Ok(milliseconds(start.elapsed()))
+    };
+    let first_run_ms = timed_step()?;
+    (0..args.warmup).try_for_each(|_| timed_step().map(drop))?;
+    let cpu_start = ProcessTime::try_now()?;
+    let mut times = (0..args.runs).map(|_| timed_step()).collect::<Result<Vec<_>>>()?;
+    let cpu_ms = milliseconds(cpu_start.try_elapsed()?) / f64::from(args.runs);
+    job.finish(values)?;
+
+    times.sort_by(f64::total_cmp);
+    let last = times.len() - 1;
+    let (min_ms, median_ms, max_ms) = (times[0], times[last / 2].midpoint(times[last.div_ceil(2)]), times[last]);
+    if args.job.json {
+        return print_json(&Report { load_ms, first_run_ms, median_ms, min_ms, max_ms, cpu_ms, runs: args.runs });
+    }
+    print(&format!(
+        "load       {load_ms:10.3} ms\nfirst run  {first_run_ms:10.3} ms\nmedian     {median_ms:10.3} ms  \
+         ({min_ms:.3} to {max_ms:.3} in {} runs)\nCPU time   {cpu_ms:10.3} ms\n",
+        args.runs
+    ))
+}

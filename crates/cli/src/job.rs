@@ -1,0 +1,234 @@
+//! What `run` and `bench` share: their flags, and a model loaded and ready for its steps.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::Args;
+use tensorferry_formats::{ModelFiles, checkpoint, npy, npz, output};
+use tensorferry_graph::{Graph, NodeId, Output};
+use tensorferry_runtime::{
+    FileAccess, Model, RunOptions, Session, SessionOptions, Unsupported, Variable, unsupported_ops,
+};
+use tensorferry_tensor::{Context, DType, Result, Tensor, ensure};
+
+#[derive(Args)]
+pub struct JobArgs {
+    /// A GraphDef, a MetaGraphDef, a SavedModel folder or a training folder
+    model: PathBuf,
+    /// A checkpoint's prefix, any one of its files, or its folder
+    #[arg(long, value_name = "CKPT")]
+    checkpoint: Option<PathBuf>,
+    /// Which graph of a SavedModel to use
+    #[arg(long, value_name = "TAG,...", value_delimiter = ',')]
+    tags: Option<Vec<String>>,
+    /// Arrays to feed, keyed by tensor name
+    #[arg(long, value_name = "FEEDS.npz")]
+    feeds: Option<PathBuf>,
+    /// One array to feed; it overrides --feeds
+    #[arg(long, value_name = "NAME=FILE.npy", value_parser = parse_feed)]
+    feed: Vec<(String, PathBuf)>,
+    /// An op to run once, after restoring
+    #[arg(long, value_name = "OP")]
+    init: Vec<String>,
+    /// An op to run in each step
+    #[arg(long, value_name = "OP")]
+    target: Vec<String>,
+    /// How many times to run the targets
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    pub steps: u64,
+    /// A tensor to evaluate
+    #[arg(long, value_name = "NAME")]
+    pub fetch: Vec<String>,
+    /// Write the fetches here instead of printing them
+    #[arg(long, value_name = "OUT.npz")]
+    pub out: Option<PathBuf>,
+    /// Write the variables as a checkpoint at the end
+    #[arg(long, value_name = "PREFIX")]
+    save: Option<PathBuf>,
+    /// Replace existing outputs
+    #[arg(long)]
+    force: bool,
+    /// Where to compute
+    #[arg(long, value_name = "cpu|cuda[:N]", default_value = "cpu", value_parser = parse_device)]
+    device: String,
+    /// The most threads to compute on [default: all cores]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    threads: Option<u16>,
+    /// Fail if one step takes longer than this
+    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
+    timeout: Option<Duration>,
+    /// Let the model's ops read this folder, besides the model's own
+    #[arg(long, value_name = "DIR")]
+    allow_read: Vec<PathBuf>,
+    /// Let the model's ops write in this folder
+    #[arg(long, value_name = "DIR")]
+    allow_write: Vec<PathBuf>,
+    /// Run every needed node as written, without folding or merging
+    #[arg(long)]
+    no_optimize: bool,
+    /// Print one JSON document
+    #[arg(long)]
+    pub json: bool,
+}
+
+fn parse_feed(text: &str) -> Result<(String, PathBuf), String> {
+    let (name, file) = text.split_once('=').ok_or("expected NAME=FILE.npy")?;
+    Ok((name.into(), file.into()))
+}
+
+fn parse_device(text: &str) -> Result<String, String> {
+    let is_gpu = text == "cuda" || text.strip_prefix("cuda:").is_some_and(|index| index.parse::<u16>().is_ok());
+    if text == "cpu" || is_gpu { Ok(text.into()) } else { Err("expected cpu, cuda or cuda:N".into()) }
+}
+
+fn parse_seconds(text: &str) -> Result<Duration, String> {
+    text.parse()
+        .ok()
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+        .ok_or("expected a number of seconds".into())
+}
+
+/// A model after its checkpoint and its `--init` ops.
+pub struct Job<'a> {
+    args: &'a JobArgs,
+    model: Model,
+    session: Session,
+    options: RunOptions,
+    feeds: Vec<(Output, Tensor)>,
+    pub fetches: Vec<Output>,
+    pub targets: Vec<NodeId>,
+}
+
+impl<'a> Job<'a> {
+    pub fn load(args: &'a JobArgs) -> Result<Self> {
+        if args.device != "cpu" {
+            let error = tensorferry_tensor::error!(
+                Unimplemented,
+                "device {} is unsupported: this version computes on the CPU only",
+                args.device
+            );
+            return Err(error.hint("--device cpu"));
+        }
+        let files = ModelFiles::open_tagged(&args.model, args.checkpoint.as_deref(), args.tags.as_deref())?;
+        files.notes.iter().for_each(|note| eprintln!("note: {note}"));
+        args.check_outputs(&files)?;
+        let model = Model::from_files(files)?;
+        let graph = &model.graph;
+        let nodes = |names: &[String]| names.iter().map(|name| graph.find_node(name)).collect::<Result<Vec<_>>>();
+        let (inits, targets) = (nodes(&args.init)?, nodes(&args.target)?);
+        let fetches = args.fetch.iter().map(|name| graph.find_output(name)).collect::<Result<Vec<_>>>()?;
+        let feeds = args.read_feeds(graph)?;
+
+        let session_options = args.session_options();
+        let is_fed = |output| feeds.iter().any(|feed| feed.0 == output);
+        let fetched = fetches.iter().filter(|&&fetch| !is_fed(fetch)).map(|fetch| fetch.node);
+        let roots = fetched.chain(model.init_ops()?).chain(inits.iter().chain(&targets).copied());
+        let unsupported = unsupported_ops(graph, &session_options.registry, &graph.needed(roots, is_fed));
+        if let Some(error) = Unsupported::into_error(&unsupported) {
+            return Err(error.context(format!("cannot run {}", model.files.graph_file.display())));
+        }
+
+        let options = RunOptions { timeout: args.timeout, ..RunOptions::default() };
+        let session = model.session_with(session_options, &options)?;
+        let job = Self { args, model, session, options, feeds, fetches, targets };
+        for init in inits {
+            job.step(&[], &[init])?;
+        }
+        Ok(job)
+    }
+
+    /// Finds a missing feed or a damaged variable now, rather than after the training steps.
+    pub fn prepare(&self, fetches: &[Output], targets: &[NodeId]) -> Result<()> {
+        self.session.prepare(&self.feeds.iter().map(|feed| feed.0).collect::<Vec<_>>(), fetches, targets)
+    }
+
+    pub fn step(&self, fetches: &[Output], targets: &[NodeId]) -> Result<Vec<Tensor>> {
+        self.session.run_with(&self.options, &self.feeds, fetches, targets)
+    }
+
+    /// Writes `--out` and `--save`, and returns the fetched values by name.
+    pub fn finish(&self, values: Vec<Tensor>) -> Result<Vec<(String, Tensor)>> {
+        let mut named: Vec<(String, Tensor)> = Vec::new();
+        for (name, value) in self.args.fetch.iter().zip(values) {
+            let value = value.handle::<Variable>().map_or(Ok(value.clone()), Variable::read)?;
+            ensure!(
+                !value.dtype().is_opaque(),
+                "cannot fetch '{name}': it is a handle, which has no value outside the run"
+            );
+            if named.iter().all(|(earlier, _)| earlier != name) {
+                named.push((name.clone(), value));
+            }
+        }
+        if let Some(out) = &self.args.out {
+            npz::write(out, &named, self.args.force)?;
+        }
+        if let Some(prefix) = &self.args.save {
+            self.model.save(&self.session, prefix, self.args.force)?;
+        }
+        Ok(named)
+    }
+}
+
+impl JobArgs {
+    pub fn is_idle(&self) -> bool {
+        self.fetch.is_empty() && self.target.is_empty() && self.init.is_empty() && self.save.is_none()
+    }
+
+    fn session_options(&self) -> SessionOptions {
+        let files = self.allow_read.iter().fold(FileAccess::default(), FileAccess::allow_read);
+        SessionOptions {
+            threads: self.threads.map_or(0, usize::from),
+            files: self.allow_write.iter().fold(files, FileAccess::allow_write),
+            optimize: !self.no_optimize,
+            ..SessionOptions::default()
+        }
+    }
+
+    fn check_outputs(&self, files: &ModelFiles) -> Result<()> {
+        let mut inputs = files.input_files();
+        inputs.extend(self.feeds.iter().chain(self.feed.iter().map(|(_, file)| file)).cloned());
+        let saved = self.save.as_deref().map(checkpoint::existing_files).unwrap_or_default();
+        for path in self.out.iter().chain(&saved) {
+            output::ensure_apart(path, &inputs)?;
+            output::ensure_free(path, self.force)?;
+        }
+        Ok(())
+    }
+
+    fn read_feeds(&self, graph: &Graph) -> Result<Vec<(Output, Tensor)>> {
+        let mut arrays = self.feeds.as_deref().map_or(Ok(Vec::new()), npz::read)?;
+        for (name, file) in &self.feed {
+            arrays.push((name.clone(), npy::read(file)?));
+        }
+        let mut feeds: Vec<(Output, Tensor)> = Vec::new();
+        for (name, value) in arrays {
+            let adapted =
+                graph.find_output(&name).and_then(|output| Ok((output, adapt(value, wanted_dtype(graph, output))?)));
+            let (output, value) = adapted.context(|| format!("cannot feed '{name}'"))?;
+            feeds.retain(|feed| feed.0 != output);
+            feeds.push((output, value));
+        }
+        Ok(feeds)
+    }
+}
+
+fn wanted_dtype(graph: &Graph, output: Output) -> Option<DType> {
+    let node = &graph[output.node];
+    if node.op() == "VarHandleOp" { node.attr("dtype").ok() } else { graph.dtype(output).ok() }
+}
+
+/// NumPy makes float64 and int64 by default, and has no bfloat16 or quantized types. As TensorFlow's Python API
+/// does, this converts them; but not a fraction to an integer, nor an integer that does not fit.
+fn adapt(value: Tensor, wanted: Option<DType>) -> Result<Tensor> {
+    let given = value.dtype();
+    match wanted {
+        Some(wanted) if wanted == given => Ok(value),
+        Some(wanted) if wanted.is_float() && (given.is_float() || given.is_integer()) => {
+            Tensor::from_f64s(wanted, value.shape(), &value.to_f64s()?)
+        }
+        Some(wanted) if wanted.representation().is_integer() && given.is_integer() && given != DType::U64 => {
+            Tensor::from_i64s(wanted.representation(), value.shape(), &value.to_i64s()?)?.reinterpret(wanted)
+        }
+        _ => Ok(value),
+    }
+}
