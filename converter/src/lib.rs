@@ -1,1 +1,3 @@
 //! Converts 1.x models to Keras 3, and renames checkpoints.
+
+pub mod checkpoint;

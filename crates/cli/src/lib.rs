@@ -1,9 +1,12 @@
 //! The `tensorferry` command. It is a library so that the Python package can offer the same command.
 
 mod bench;
+mod ckpt;
 mod common;
+mod completions;
 mod job;
 mod run;
+mod terminal;
 
 use std::ffi::OsString;
 use std::panic::{self, AssertUnwindSafe};
@@ -27,6 +30,11 @@ enum Command {
     Run(run::RunArgs),
     /// Time one step of a model
     Bench(bench::BenchArgs),
+    /// List, convert, compare and rename checkpoints
+    #[command(subcommand)]
+    Ckpt(ckpt::Ckpt),
+    /// Print a completion script for a shell
+    Completions(completions::Completions),
 }
 
 impl Command {
@@ -34,6 +42,8 @@ impl Command {
         match self {
             Self::Run(args) => run::run(args),
             Self::Bench(args) => bench::run(args),
+            Self::Ckpt(command) => command.run(),
+            Self::Completions(command) => command.run(),
         }
     }
 }
