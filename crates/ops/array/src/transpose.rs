@@ -4,7 +4,7 @@ use tensorferry_cpu::Pool;
 use tensorferry_ops_api::prelude::*;
 
 use crate::elements::{carry, dims_or_rank, length, unknown_dims};
-use crate::inputs::{first_only, per_axis};
+use crate::inputs::{first_only, indices, per_axis};
 use crate::view::View;
 
 pub(crate) fn register(r: &mut Registry) {
@@ -70,7 +70,7 @@ fn invert_permutation(cx: &mut Cpu) -> Result<Outputs> {
     let x = cx.input(0);
     let [count] = x.dims()?;
     let mut inverse = vec![-1; count];
-    for (position, target) in crate::inputs::indices(x, "x", count)?.into_iter().enumerate() {
+    for (position, target) in indices(x, "x", count)?.into_iter().enumerate() {
         ensure!(inverse[target] < 0, "{target} occurs twice in the permutation");
         inverse[target] = position as i64;
     }

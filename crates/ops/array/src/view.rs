@@ -66,6 +66,13 @@ impl View {
         self
     }
 
+    /// Replaces an axis by two: `count` windows that start `step` apart, and their `size` entries, `rate` apart.
+    #[must_use]
+    pub(crate) fn windows(mut self, axis: usize, [count, step]: [usize; 2], [size, rate]: [usize; 2]) -> Self {
+        self.axes.insert(axis, self.axes[axis]);
+        self.step(axis, 0, count, step as isize).step(axis + 1, 0, size, rate as isize)
+    }
+
     /// The viewed elements of `source` as a tensor of `shape`. Adjacent elements are shared, not copied.
     pub(crate) fn read(&self, source: &Tensor, shape: impl Into<Shape>, pool: &Pool) -> Result<Tensor> {
         let shape = shape.into();
