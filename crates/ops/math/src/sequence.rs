@@ -10,7 +10,8 @@ pub(crate) fn register(r: &mut Registry) {
     r.pure("LinSpace", |cx| cx.set_shape(0, vec![size_of_scalar(cx.input(2))]), lin_space);
 }
 
-fn size_of_scalar(fact: &Fact) -> Dim {
+/// The size that an integer scalar gives.
+pub(crate) fn size_of_scalar(fact: &Fact) -> Dim {
     fact.elements().and_then(|elements| elements.into_iter().next()).unwrap_or_else(Dim::unknown)
 }
 

@@ -2,9 +2,11 @@
 
 mod activation;
 mod arithmetic;
+mod complex;
 mod kernel;
 mod logic;
 mod select;
+mod special;
 mod sum;
 mod unary;
 mod walker;
@@ -22,8 +24,10 @@ use crate::validate;
 pub(crate) fn register(r: &mut Registry) {
     activation::register(r);
     arithmetic::register(r);
+    complex::register(r);
     logic::register(r);
     select::register(r);
+    special::register(r);
     sum::register(r);
     unary::register(r);
 }
