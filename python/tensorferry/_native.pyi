@@ -1,0 +1,5 @@
+from collections.abc import Sequence
+
+VERSION: str
+
+def main(arguments: Sequence[str]) -> int: ...

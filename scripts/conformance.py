@@ -1,0 +1,98 @@
+"""Scores the conformance suites, and fails if a case fails that tests/known_failures.txt does not list.
+
+TENSORFERRY names the command to score, and TF2_PYTHON the Python that the suites' oracles.sh installed.
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import re
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+KNOWN_FAILURES = Path(__file__).resolve().parent.parent / "tests" / "known_failures.txt"
+HEADER = "# Conformance cases that fail, as JOB CASE. `scripts/conformance.py --update` rewrites this file.\n"
+
+# The scorer's arguments for each job.
+JOBS = {
+    "run": ["run", "zoo", "wild", "ops", "ops-extra"],
+    "train": ["train", "zoo", "wild"],
+    "ckpt": ["ckpt", "checkpoints", "zoo", "wild"],
+    "convert-tensorflow": ["convert", "zoo", "wild", "--backend", "tensorflow"],
+    "convert-jax": ["convert", "zoo", "wild", "--backend", "jax"],
+}
+
+
+class ScorerError(Exception):
+    """The scorer gave no verdict that can be trusted."""
+
+
+def score(conformance: Path, job: str) -> tuple[set[str], dict[str, str]]:
+    """Returns the cases that passed, and the cause for each that failed."""
+    workers = min(os.cpu_count() or 1, 4)
+    command = [sys.executable, str(conformance / "score.py"), *JOBS[job], "--verbose", "--jobs", str(workers)]
+    result = subprocess.run(command, stdout=subprocess.PIPE, encoding="utf-8", errors="replace", check=False)
+    passed = set(re.findall(r"^ok ([^\s:]+)", result.stdout, re.MULTILINE))
+    failed = dict(re.findall(r"^FAIL ([^\s:]+):? ?(.*)", result.stdout, re.MULTILINE))
+    if not passed and not failed:
+        raise ScorerError(f"no case was scored (exit status {result.returncode})")
+    summary = f"{len(passed)} passed, {len(failed)} failed"
+    if result.stdout.splitlines()[-1] != summary or result.returncode != bool(failed):
+        raise ScorerError(f"the scorer broke off after {summary} (exit status {result.returncode})")
+    return passed, failed
+
+
+def read_known(path: Path) -> dict[str, set[str]]:
+    known: dict[str, set[str]] = {job: set() for job in JOBS}
+    for line in path.read_text(encoding="utf-8").splitlines():
+        if line and not line.startswith("#"):
+            job, case = line.split()
+            known[job].add(case)
+    return known
+
+
+def write_known(path: Path, known: dict[str, set[str]]) -> None:
+    lines = [f"{job} {case}\n" for job, cases in known.items() for case in sorted(cases)]
+    path.write_text(HEADER + "".join(lines), encoding="utf-8")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("conformance", type=Path, help="the folder that holds score.py and the suites")
+    parser.add_argument("--job", action="append", choices=JOBS, help="score only this job (repeatable)")
+    parser.add_argument("--known", type=Path, default=KNOWN_FAILURES, metavar="FILE", help="another list of failures")
+    parser.add_argument("--update", action="store_true", help="make the list say what fails now")
+    options = parser.parse_args()
+
+    known = read_known(options.known)
+    regressions = 0
+    for job in options.job or JOBS:
+        start = time.monotonic()
+        try:
+            passed, failed = score(options.conformance, job)
+        except ScorerError as error:
+            print(f"error: {job}: {error}", file=sys.stderr)
+            return 1
+        new = sorted(failed.keys() - known[job])
+        regressions += len(new)
+        print(f"{job}: {len(passed)} passed, {len(failed)} failed ({len(new)} new), {time.monotonic() - start:.0f} s")
+        for case in new:
+            print(f"  FAIL {case}: {failed[case]}")
+        for case in sorted(known[job] - failed.keys()):
+            print(f"  no longer fails: {case}")
+        sys.stdout.flush()
+        known[job] = set(failed)
+
+    if options.update:
+        write_known(options.known, known)
+    elif regressions:
+        print(f"error: {regressions} failure(s) are not listed in {options.known}", file=sys.stderr)
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
