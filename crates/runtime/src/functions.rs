@@ -8,6 +8,7 @@ use tensorferry_graph::{Attr, FuncRef, Function, Library, Node, NodeId, Output};
 use tensorferry_ops::{Callable, Cpu, Effects, Host, Op, Outputs, Registry};
 use tensorferry_tensor::{Context, DType, Result, Tensor, ensure};
 
+use crate::gradient::{SYMBOLIC_GRADIENT, gradient_function};
 use crate::kernels::{Kernels, guarded};
 use crate::plan::{Job, Plan};
 
@@ -54,7 +55,10 @@ impl Functions {
         if let Some(body) = self.bodies.lock().get(&key) {
             return Ok(body.clone());
         }
-        let function = self.library.instantiate(function)?;
+        let function = match &function.name[..] {
+            SYMBOLIC_GRADIENT => Arc::new(guarded(|| gradient_function(&self.library, &self.registry, function))?),
+            _ => self.library.instantiate(function)?,
+        };
         let body = Arc::new(Body { function, summary: OnceLock::new(), planned: OnceLock::new() });
         Ok(self.bodies.lock().entry(key).or_insert(body).clone())
     }
@@ -84,7 +88,7 @@ impl Functions {
     /// Functions that this one calls are planned when it first calls them, so recursion ends.
     pub fn planned(&self, function: &FuncRef) -> Result<Arc<dyn Callable>> {
         let body = self.body(function)?;
-        let plan = || self.plan(&body.function).context(|| format!("cannot run function '{}'", function.name));
+        let plan = || self.plan(&body.function).context(|| format!("cannot run function '{}'", body.function.name));
         Ok(body.planned.get_or_init(plan).clone()?)
     }
 

@@ -3,6 +3,7 @@
 mod exec;
 mod files;
 mod functions;
+mod gradient;
 mod kernels;
 mod model;
 mod plan;

@@ -12,6 +12,7 @@ mod registry;
 #[doc(hidden)]
 pub mod testing;
 mod variable;
+pub mod variant;
 
 pub use dim::Dim;
 pub use fact::Fact;

@@ -15,7 +15,7 @@ use tensorferry_tensor::{Context, Result, Tensor};
 pub(crate) use self::restore::Restorer;
 pub use self::saver::SavedVariable;
 use self::saver::Saver;
-use crate::{RunOptions, Session, SessionOptions};
+use crate::{FileAccess, RunOptions, Session, SessionOptions};
 
 /// The signature under which a 2.x SavedModel names its init op.
 const INIT_SIGNATURE: &str = "__saved_model_init_op";
@@ -90,7 +90,10 @@ impl Model {
     fn restored(&self, mut options: SessionOptions, run: &RunOptions) -> Result<Session> {
         options.files = options.files.in_model_folder(&self.files.folder);
         if let Some(checkpoint) = &self.files.checkpoint {
-            options.files = options.files.allow_read(checkpoint.prefix());
+            options.files = checkpoint
+                .files()
+                .into_iter()
+                .fold(options.files.allow_read(checkpoint.prefix()), FileAccess::allow_read);
         }
         let mut session = Session::new(self.with_assets()?, options);
         restore::attach(&mut session, self.saver(), self.files.checkpoint.clone(), run)?;
