@@ -12,6 +12,8 @@ mod lrn;
 mod matmul;
 mod numbers;
 mod pool;
+mod rnn;
+mod sequence;
 mod sliding;
 mod softmax;
 mod top_k;
@@ -29,6 +31,8 @@ pub fn register(registry: &mut Registry) {
     lrn::register(registry);
     matmul::register(registry);
     pool::register(registry);
+    rnn::register(registry);
+    sequence::register(registry);
     softmax::register(registry);
     top_k::register(registry);
 }

@@ -1,15 +1,29 @@
 //! Kernels exist in two precisions, and other dtypes are converted on the way in and out.
 
+use tensorferry_cpu::{Epilogue, Matrix, Packed, Pool};
 use tensorferry_ops_api::prelude::*;
+
+/// Writes the product of a matrix and a fixed right side.
+pub(crate) type Multiplier<'a, T> = Box<dyn Fn(Matrix<T>, &mut [T]) + 'a>;
 
 /// An element type that the kernels compute in.
 pub(crate) trait Real: tensorferry_cpu::Real + Element {
     fn of(value: f64) -> Self;
+
+    /// Prepares to multiply many left sides by `rhs`.
+    fn multiplier<'a>(pool: &'a Pool, rhs: Matrix<'a, Self>) -> Multiplier<'a, Self> {
+        Box::new(move |lhs, out| Self::matmul(pool, lhs, rhs, out))
+    }
 }
 
 impl Real for f32 {
     fn of(value: f64) -> Self {
         value as f32
+    }
+
+    fn multiplier<'a>(pool: &'a Pool, rhs: Matrix<'a>) -> Multiplier<'a, Self> {
+        let packed = Packed::new(pool, rhs);
+        Box::new(move |lhs, out| tensorferry_cpu::matmul(pool, lhs, (&packed).into(), &Epilogue::default(), out))
     }
 }
 

@@ -63,6 +63,8 @@ impl Sliding {
         let name = if node.raw_attr("rates").is_some() { "rates" } else { "dilations" };
         let dilation =
             node.optional_attr::<Vec<i64>>(name)?.map_or(Ok([1; 3]), |list| per_spatial_axis(node, name, &list))?;
+        // TensorFlow's depthwise kernels ignore the attribute, so models were trained without it.
+        let dilation = if node.op().contains("Depthwise") { [1; 3] } else { dilation };
         let explicit = node.optional_attr::<Vec<i64>>("explicit_paddings")?.unwrap_or_default();
         let padding = match &*node.attr::<String>("padding")? {
             "VALID" if explicit.is_empty() => Padding::Valid,

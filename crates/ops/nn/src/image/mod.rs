@@ -1,14 +1,26 @@
 //! Image ops other than codecs.
 
+mod colour;
+mod crop;
+mod draw;
 mod filters;
+mod padded_conv;
 mod resize;
+mod suppression;
+mod warp;
 
 use tensorferry_ops_api::prelude::*;
 
 use crate::numbers::expect_shape;
 
 pub(crate) fn register(registry: &mut Registry) {
+    colour::register(registry);
+    crop::register(registry);
+    draw::register(registry);
+    padded_conv::register(registry);
     resize::register(registry);
+    suppression::register(registry);
+    warp::register(registry);
 }
 
 /// A height and a width, given as an input.

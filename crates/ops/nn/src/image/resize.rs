@@ -62,15 +62,20 @@ fn resize(cx: &mut Cpu, taps: Taps) -> Result<Outputs> {
     one(resample(cx, [filter(0)?, filter(1)?])?)
 }
 
+fn bilinear(cx: &mut Cpu) -> Result<Outputs> {
+    let (_, shape, axes) = geometry(cx)?;
+    one(interpolate(cx, shape, axes)?)
+}
+
 /// Interpolates by differences, not by weights, so that a flat region stays exactly flat: results are often cast
 /// back to integers.
-fn bilinear(cx: &mut Cpu) -> Result<Outputs> {
-    let (source @ [_, height, width, channels], shape, [rows, columns]) = geometry(cx)?;
+pub(super) fn interpolate(cx: &Cpu, shape: [usize; 4], [rows, columns]: [Axis; 2]) -> Result<Tensor> {
     let images = cast::<f32>(cx.input(0))?;
+    let source @ [_, height, width, channels] = images.dims()?;
     if source == shape {
-        return one(images);
+        return Ok(images);
     }
-    one(compute::<f32>(DType::F32, shape, |out| {
+    compute::<f32>(DType::F32, shape, |out| {
         let (images, row_len) = (images.as_slice::<f32>()?, shape[2] * channels);
         let columns: Vec<_> = (0..shape[2]).map(|x| columns.between(x)).collect();
         cx.pool().for_each_chunk(out, row_len, 4 * row_len, |row, out| {
@@ -86,7 +91,7 @@ fn bilinear(cx: &mut Cpu) -> Result<Outputs> {
             }
         });
         Ok(())
-    })?)
+    })
 }
 
 fn nearest(cx: &mut Cpu) -> Result<Outputs> {

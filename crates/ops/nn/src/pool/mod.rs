@@ -2,17 +2,19 @@
 
 mod argmax;
 mod dilation;
+mod fractional;
 mod plain;
 
 use tensorferry_cpu::Window;
 use tensorferry_ops_api::prelude::*;
 
 use crate::numbers::expect_shape;
-use crate::sliding::{Sliding, per_spatial_axis};
+use crate::sliding::{Sliding, per_spatial_axis, rank_of};
 
 pub(crate) fn register(registry: &mut Registry) {
     argmax::register(registry);
     dilation::register(registry);
+    fractional::register(registry);
     plain::register(registry);
 }
 
@@ -78,7 +80,7 @@ fn infer_pooled(cx: &mut Infer) -> Result<()> {
         }
         None => {
             let [batch, ..] = cx.input(0).dims_of_rank::<4>();
-            [batch].into_iter().chain((1..crate::sliding::rank_of(cx.node)).map(|_| Dim::unknown())).collect()
+            [batch].into_iter().chain((1..rank_of(cx.node)).map(|_| Dim::unknown())).collect()
         }
     };
     (0..cx.outputs().len()).try_for_each(|output| cx.set_shape(output, shape.clone()))
