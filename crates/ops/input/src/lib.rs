@@ -4,9 +4,12 @@ mod audio;
 mod bucketize;
 mod column;
 mod cross;
-mod file;
+mod data;
+mod files;
 mod hash;
+mod padding;
 mod parse;
+mod queue;
 mod strings;
 mod table;
 mod text;
@@ -18,8 +21,11 @@ pub fn register(registry: &mut Registry) {
     audio::register(registry);
     bucketize::register(registry);
     cross::register(registry);
+    data::register(registry);
+    files::register(registry);
     hash::register(registry);
     parse::register(registry);
+    queue::register(registry);
     table::register(registry);
     text::register(registry);
 }

@@ -1,12 +1,13 @@
 //! Strings as plain bytes: raw numbers, compressed data and serialized tensors.
 
-use std::io::{Cursor, Read};
+use std::io::Read;
 
+use flate2::bufread::{MultiGzDecoder, ZlibDecoder};
+use tensorferry_formats::tfrecord::Compression;
 use tensorferry_graph::{tensor_from_proto, tensor_to_proto};
 use tensorferry_ops_api::prelude::*;
 use tensorferry_proto::{Message, TensorProto};
 
-use crate::file::Compression;
 use crate::strings::{map_strings, scalar};
 
 /// TensorFlow's messages, and so the strings that a graph passes around, end at 2 GiB.
@@ -15,7 +16,7 @@ const MAX_INFLATED: u64 = 2 << 30;
 pub(super) fn register(r: &mut Registry) {
     r.pure("DecodeRaw DecodePaddedRaw", infer_raw, decode_raw);
     r.pure("DecodeCompressed", shapes::like::<0>, |cx| {
-        let compression = Compression::named(&cx.attr::<ByteString>("compression_type")?)?;
+        let compression = Compression::from_name(&cx.attr::<ByteString>("compression_type")?)?;
         map_strings(cx.input(0), &mut |string| inflate(compression, string))
     });
     r.pure("SerializeTensor", shapes::scalar, |cx| one(Tensor::string(tensor_to_proto(cx.input(0))?.encode_to_vec())));
@@ -30,7 +31,12 @@ pub(super) fn register(r: &mut Registry) {
 
 fn inflate(compression: Compression, string: &ByteString) -> Result<ByteString> {
     let mut inflated = Vec::new();
-    let read = compression.decode(Cursor::new(string.clone())).take(MAX_INFLATED).read_to_end(&mut inflated);
+    let stream: Box<dyn Read> = match compression {
+        Compression::Gzip => Box::new(MultiGzDecoder::new(&string[..])),
+        Compression::Zlib => Box::new(ZlibDecoder::new(&string[..])),
+        _ => return Ok(string.clone()),
+    };
+    let read = stream.take(MAX_INFLATED).read_to_end(&mut inflated);
     let length = read.map_err(|cause| error!(DataLoss, "the data is not valid {compression:?}: {cause}"))?;
     ensure!((length as u64) < MAX_INFLATED, ResourceExhausted, "the data inflates to 2 GiB or more");
     Ok(inflated.into())

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use tensorferry_ops_api::prelude::*;
 
-pub(crate) use store::Table;
+use store::Table;
 
 pub(crate) fn register(r: &mut Registry) {
     r.with_effects(

@@ -7,7 +7,7 @@ use super::entries::{Entries, Rows};
 use crate::column::Column;
 use crate::hash::{GOLDEN_RATIO, murmur64};
 
-pub(crate) struct Table {
+pub(super) struct Table {
     name: String,
     kind: Kind,
     key_dtype: DType,
@@ -190,7 +190,7 @@ impl Table {
     }
 
     /// Fills a fixed table. Doing it again with the same entries is harmless.
-    pub(crate) fn initialize(&self, keys: &Tensor, values: &Tensor) -> Result<()> {
+    pub(super) fn initialize(&self, keys: &Tensor, values: &Tensor) -> Result<()> {
         ensure!(matches!(self.kind, Kind::Fixed), "table '{}' is mutable, and takes no initializer", self.name);
         let (keys, values, count) = self.read_pairs(keys, values)?;
         let mut entries = self.no_entries()?;

@@ -1,10 +1,11 @@
 //! Filling a table from a vocabulary file.
 
+use tensorferry_formats::tfrecord::Compression;
 use tensorferry_ops_api::prelude::*;
 
 use super::Table;
 use crate::column::Column;
-use crate::file::{Compression, open, read_line};
+use crate::files::records::{open, read_line};
 use crate::strings::{quoted, scalar};
 use crate::text::number::push_parsed;
 
