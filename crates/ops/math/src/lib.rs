@@ -1,10 +1,12 @@
-//! Element-wise, reducing, linear-algebra and random ops.
+//! Element-wise, reducing, random, quantized and optimizer ops.
 
 mod bins;
 mod cast;
+mod cross;
 mod elementwise;
 mod formula;
 mod optimizer;
+mod quantized;
 mod random;
 mod reduce;
 mod sequence;
@@ -13,10 +15,13 @@ mod validate;
 
 use tensorferry_ops_api::Registry;
 
-/// Adds this family's ops.
+pub use crate::quantized::register as register_quantized;
+
+/// Adds this family's ops, except those of [`register_quantized`].
 pub fn register(registry: &mut Registry) {
     bins::register(registry);
     cast::register(registry);
+    cross::register(registry);
     elementwise::register(registry);
     optimizer::register(registry);
     random::register(registry);

@@ -10,9 +10,11 @@ pub fn builtin() -> Arc<Registry> {
         let mut registry = Registry::default();
         tensorferry_ops_array::register(&mut registry);
         tensorferry_ops_input::register(&mut registry);
+        tensorferry_ops_linalg::register(&mut registry);
         tensorferry_ops_math::register(&mut registry);
         tensorferry_ops_nn::register(&mut registry);
         tensorferry_ops_state::register(&mut registry);
+        tensorferry_ops_math::register_quantized(&mut registry);
         Arc::new(registry)
     });
     BUILTIN.clone()

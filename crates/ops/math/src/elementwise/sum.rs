@@ -1,6 +1,7 @@
 //! The sum of any number of tensors of one shape.
 
 use tensorferry_ops_api::prelude::*;
+use tensorferry_ops_api::variant;
 
 use super::Kernel;
 use super::arithmetic::addition;
@@ -27,6 +28,7 @@ struct AddN {
 
 impl Op for AddN {
     fn infer(&self, cx: &mut Infer) -> Result<()> {
+        cx.outputs()[0].content = cx.input(0).content.as_ref().map(|content| Box::new(content.without_value()));
         merged_shape(cx)
     }
 
@@ -37,11 +39,18 @@ impl Op for AddN {
     fn cpu(&self, cx: &mut Cpu) -> Result<Outputs> {
         ensure!(!cx.inputs().is_empty(), "there is nothing to add");
         validate::same_shapes(cx.inputs())?;
-        let mut sum = cx.take(0);
-        let dtype = sum.dtype();
+        let (mut sum, pool) = (cx.take(0), cx.pool());
+        let add = |kernel: &Kernel, x: Tensor, y| {
+            let dtype = x.dtype();
+            kernel.run(pool, smallvec![x, y], dtype, CHEAP)
+        };
+        let add_contents = |x: &Tensor, y: &Tensor| add(&Kernel::choose(&addition, x.dtype())?, x.clone(), y.clone());
         for index in 1..cx.inputs().len() {
-            let add = self.add.as_ref().map_err(Error::clone)?;
-            sum = add.run(cx.pool(), smallvec![sum, cx.take(index)], dtype, CHEAP)?;
+            sum = match &self.add {
+                Ok(kernel) => add(kernel, sum, cx.take(index))?,
+                Err(_) if sum.dtype() == DType::Variant => variant::add(&sum, cx.input(index), &add_contents)?,
+                Err(error) => return Err(error.clone()),
+            };
         }
         one(sum)
     }
