@@ -187,13 +187,23 @@ impl StagedCheckpoint {
     ///
     /// When the old index uses the very name that the new data needs, no order of two renames is safe. But that name
     /// includes the count of shards: so the new checkpoint first takes over as shard 0 of 2, which frees the name.
-    pub fn publish(mut self) -> Result<()> {
+    pub fn publish(self) -> Result<()> {
+        self.publish_in_steps(&mut || {})
+    }
+
+    /// `stopped` is called wherever a crash could leave the files.
+    fn publish_in_steps(mut self, stopped: &mut dyn FnMut()) -> Result<()> {
+        stopped();
         if let Some(interim_index) = self.interim_index {
             self.data.duplicate(&data_path(&self.prefix, 0, 2))?;
+            stopped();
             interim_index.publish()?;
+            stopped();
         }
         self.data.publish()?;
+        stopped();
         self.index.publish()?;
+        stopped();
         if self.force {
             let current = [index_path(&self.prefix), data_path(&self.prefix, 0, 1)];
             for old in existing_files(&self.prefix).iter().filter(|file| !current.contains(file)) {
@@ -223,4 +233,26 @@ pub fn merge(shards: &[PathBuf], prefix: &Path, delete_old_folders: bool) -> Res
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_crash_between_any_two_renames_leaves_the_old_or_the_new_checkpoint() {
+        let folder = tempfile::tempdir().unwrap();
+        let prefix = folder.path().join("model");
+        let staged = |step: i32| {
+            let mut writer = CheckpointWriter::create(&prefix, true).unwrap();
+            writer.add("step", &Tensor::scalar(step)).unwrap();
+            writer.stage().unwrap()
+        };
+        let mut seen = Vec::new();
+        let mut look =
+            || seen.push(Checkpoint::open(&prefix).ok().map(|found| found.read("step").unwrap().to_i64().unwrap()));
+        staged(1).publish_in_steps(&mut look).unwrap();
+        staged(2).publish_in_steps(&mut look).unwrap();
+        assert_eq!(seen, [None, None, Some(1), Some(1), Some(1), Some(2), Some(2), Some(2)]);
+    }
 }
