@@ -1,15 +1,18 @@
 //! What `run` and `bench` share: their flags, and a model loaded and ready for its steps.
 
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use clap::Args;
+use signal_hook::consts::SIGINT;
 use tensorferry_formats::{ModelFiles, checkpoint, npy, npz, output};
 use tensorferry_graph::{Graph, NodeId, Output};
 use tensorferry_runtime::{
-    FileAccess, Model, RunOptions, Session, SessionOptions, Unsupported, Variable, unsupported_ops,
+    FileAccess, Interrupt, Model, RunOptions, Session, SessionOptions, Unsupported, Variable, unsupported_ops,
 };
-use tensorferry_tensor::{Context, DType, Result, Tensor, ensure};
+use tensorferry_tensor::{Context, DType, Result, Tensor, ensure, error};
 
 #[derive(Args)]
 pub struct JobArgs {
@@ -102,11 +105,8 @@ pub struct Job<'a> {
 impl<'a> Job<'a> {
     pub fn load(args: &'a JobArgs) -> Result<Self> {
         if args.device != "cpu" {
-            let error = tensorferry_tensor::error!(
-                Unimplemented,
-                "device {} is unsupported: this version computes on the CPU only",
-                args.device
-            );
+            let error =
+                error!(Unimplemented, "device {} is unsupported: this version computes on the CPU only", args.device);
             return Err(error.hint("--device cpu"));
         }
         let files = ModelFiles::open_tagged(&args.model, args.checkpoint.as_deref(), args.tags.as_deref())?;
@@ -128,7 +128,7 @@ impl<'a> Job<'a> {
             return Err(error.context(format!("cannot run {}", model.files.graph_file.display())));
         }
 
-        let options = RunOptions { timeout: args.timeout, ..RunOptions::default() };
+        let options = RunOptions { timeout: args.timeout, interrupt: on_ctrl_c()? };
         let session = model.session_with(session_options, &options)?;
         let job = Self { args, model, session, options, feeds, fetches, targets };
         for init in inits {
@@ -210,6 +210,14 @@ impl JobArgs {
         }
         Ok(feeds)
     }
+}
+
+/// The first Ctrl-C stops the run at its next step, which says where it was. A second ends the process.
+fn on_ctrl_c() -> Result<Interrupt> {
+    let pressed = Arc::new(AtomicBool::new(false));
+    signal_hook::flag::register_conditional_default(SIGINT, pressed.clone())?;
+    signal_hook::flag::register(SIGINT, pressed.clone())?;
+    Ok(pressed.into())
 }
 
 fn wanted_dtype(graph: &Graph, output: Output) -> Option<DType> {

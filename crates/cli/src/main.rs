@@ -1,4 +1,9 @@
+mod allocator;
+
 use std::process::ExitCode;
+
+#[global_allocator]
+static ALLOCATOR: allocator::Allocator = allocator::Allocator;
 
 fn main() -> ExitCode {
     tensorferry::main(std::env::args_os()).into()

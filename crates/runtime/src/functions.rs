@@ -8,14 +8,14 @@ use tensorferry_graph::{Attr, FuncRef, Function, Library, Node, NodeId, Output};
 use tensorferry_ops::{Callable, Cpu, Effects, Host, Op, Outputs, Registry};
 use tensorferry_tensor::{Context, DType, Result, Tensor, ensure};
 
+use crate::SessionOptions;
 use crate::gradient::{SYMBOLIC_GRADIENT, gradient_function};
 use crate::kernels::{Kernels, guarded};
 use crate::plan::{Job, Plan};
 
 pub(crate) struct Functions {
     library: Arc<Library>,
-    registry: Arc<Registry>,
-    optimize: bool,
+    options: SessionOptions,
     bodies: Mutex<HashMap<String, Arc<Body>>>,
 }
 
@@ -27,26 +27,22 @@ struct Body {
 }
 
 impl Functions {
-    pub fn new(library: Arc<Library>, registry: Arc<Registry>, optimize: bool) -> Self {
-        Self { library, registry, optimize, bodies: Mutex::default() }
+    pub fn new(library: Arc<Library>, options: SessionOptions) -> Self {
+        Self { library, options, bodies: Mutex::default() }
     }
 
     pub fn library(&self) -> &Library {
         &self.library
     }
 
-    pub fn registry(&self) -> &Registry {
-        &self.registry
-    }
-
-    pub fn optimize(&self) -> bool {
-        self.optimize
+    pub fn options(&self) -> &SessionOptions {
+        &self.options
     }
 
     pub fn instantiate(&self, node: &Node) -> Result<Box<dyn Op>> {
         match self.library.called_by(node) {
             Some(function) => Ok(Box::new(DirectCall { function, planned: OnceLock::new() })),
-            None => guarded(|| self.registry.instantiate(node)),
+            None => guarded(|| self.options.registry.instantiate(node)),
         }
     }
 
@@ -56,7 +52,9 @@ impl Functions {
             return Ok(body.clone());
         }
         let function = match &function.name[..] {
-            SYMBOLIC_GRADIENT => Arc::new(guarded(|| gradient_function(&self.library, &self.registry, function))?),
+            SYMBOLIC_GRADIENT => {
+                Arc::new(guarded(|| gradient_function(&self.library, &self.options.registry, function))?)
+            }
             _ => self.library.instantiate(function)?,
         };
         let body = Arc::new(Body { function, summary: OnceLock::new(), planned: OnceLock::new() });
@@ -95,7 +93,8 @@ impl Functions {
     fn plan(&self, function: &Function) -> Result<Arc<Planned>> {
         let graph = &function.graph;
         let feeds: Vec<Output> = function.params.iter().map(|&param| param.into()).collect();
-        let job = Job { feeds, fetches: function.results.clone(), targets: side_effects(function, &self.registry) };
+        let job =
+            Job { feeds, fetches: function.results.clone(), targets: side_effects(function, &self.options.registry) };
         Ok(Arc::new(Planned {
             name: function.name.clone(),
             params: job.feeds.iter().map(|&param| graph.dtype(param)).collect::<Result<_>>()?,

@@ -25,11 +25,20 @@ pub struct SessionOptions {
     pub files: FileAccess,
     /// Whether plans are optimised. Without it every needed node runs as written.
     pub optimize: bool,
+    /// Whether independent branches run side by side, each kernel on one thread. With `None` each plan that is run
+    /// often measures both ways and keeps the faster.
+    pub parallel_branches: Option<bool>,
 }
 
 impl Default for SessionOptions {
     fn default() -> Self {
-        Self { threads: 0, registry: tensorferry_ops::builtin(), files: FileAccess::default(), optimize: true }
+        Self {
+            threads: 0,
+            registry: tensorferry_ops::builtin(),
+            files: FileAccess::default(),
+            optimize: true,
+            parallel_branches: None,
+        }
     }
 }
 
@@ -47,7 +56,6 @@ pub struct Session {
     functions: Functions,
     plans: RwLock<HashMap<Job, Arc<Prepared>>>,
     resources: Resources,
-    files: FileAccess,
     pool: Pool,
     pub(crate) restorer: Option<Restorer>,
 }
@@ -62,12 +70,11 @@ impl Session {
     pub fn new(graph: Arc<Graph>, options: SessionOptions) -> Self {
         Self {
             kernels: Kernels::for_graph(&graph),
-            functions: Functions::new(graph.library.clone(), options.registry, options.optimize),
+            pool: Pool::new(options.threads),
+            functions: Functions::new(graph.library.clone(), options),
             graph,
             plans: RwLock::default(),
             resources: Resources::default(),
-            files: options.files,
-            pool: Pool::new(options.threads),
             restorer: None,
         }
     }
@@ -199,10 +206,10 @@ impl Host for Run<'_> {
     }
 
     fn readable_path(&self, path: &[u8]) -> Result<PathBuf> {
-        self.session.files.readable(path)
+        self.session.functions.options().files.readable(path)
     }
 
     fn writable_path(&self, path: &[u8]) -> Result<PathBuf> {
-        self.session.files.writable(path)
+        self.session.functions.options().files.writable(path)
     }
 }

@@ -115,6 +115,13 @@ impl Interrupt {
     }
 }
 
+/// One that fires when the flag is set, as by a signal handler.
+impl From<Arc<AtomicBool>> for Interrupt {
+    fn from(own: Arc<AtomicBool>) -> Self {
+        Self { own, ..Self::default() }
+    }
+}
+
 /// A host without a session: one thread, no functions and no files.
 #[derive(Default)]
 pub struct Detached {

@@ -1,12 +1,16 @@
-//! Runs plans. Steps go in plan order, unless several may block: see [`ready`].
+//! Runs plans. Steps go in plan order, unless several may block ([`blocking`]) or [`branches`] are faster.
 
-mod ready;
+mod blocking;
+mod board;
+mod branches;
 
 use std::cell::Cell;
 
 use tensorferry_ops::{Host, Reference};
 use tensorferry_tensor::{Code, DType, Error, Result, Shape, Tensor, ensure, error};
 
+pub(crate) use self::board::Dependencies;
+pub(crate) use self::branches::Branches;
 use crate::kernels::Kernel;
 use crate::plan::{Action, Failure, Frame, Input, Kind, Loop, Plan, Step};
 
@@ -80,7 +84,7 @@ impl Plan {
         let mut slots: Vec<Slot> = Vec::with_capacity(self.root.uses.len());
         slots.extend(feeds.into_iter().zip(&self.root.uses).map(|(value, &uses)| (uses > 0).then_some(value)));
         slots.resize(self.root.uses.len(), None);
-        self.root.run(host, &mut slots, &mut Work::default())?;
+        self.branches.run(&self.root, host, &mut slots)?;
 
         let fetched = self.fetches.iter().map(|fetch| {
             let dead = || error!("it has no value: it is in a branch that was not taken");
@@ -97,7 +101,7 @@ impl Plan {
 impl Frame {
     fn run(&self, host: &dyn Host, slots: &mut [Slot], work: &mut Work) -> Result<(), Failure> {
         if self.may_deadlock {
-            return ready::run_blocking(self, host, slots);
+            return blocking::run(self, host, slots);
         }
         for step in &self.steps {
             work.gather(step, |input| load(input, slots));

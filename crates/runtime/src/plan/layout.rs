@@ -1,13 +1,14 @@
 //! From tasks to steps: each loop becomes one step of its parent frame, and each value gets a slot.
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::OnceLock;
 
 use tensorferry_graph::Graph;
 use tensorferry_tensor::{Result, ensure};
 
 use super::order::{self, Handles, Item};
 use super::program::{Border, Program, ROOT, Source, Task};
-use super::{Action, Fetch, Frame, Input, Job, Loop, Plan, Step};
+use super::{Action, Fetch, Frame, Input, Job, Loop, Step};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Member {
@@ -78,7 +79,7 @@ struct Layout<'a> {
     loops: HashMap<usize, (Loop, Item)>,
 }
 
-pub(super) fn lay_out(program: &Program, graph: &Graph, job: &Job) -> Result<Plan> {
+pub(super) fn lay_out(program: &Program, graph: &Graph, job: &Job) -> Result<(Frame, Vec<Fetch>)> {
     let handles = Handles::trace(program, job.feeds.len());
     let mut layout = Layout { program, handles, contents: survey(program), loops: HashMap::new() };
     for frame in (1..program.frames.len()).rev() {
@@ -94,11 +95,12 @@ pub(super) fn lay_out(program: &Program, graph: &Graph, job: &Job) -> Result<Pla
     let fetches =
         fetches.map(|(input, &fetch)| Fetch { input, name: graph.tensor_name(fetch), node: fetch.node }).collect();
     let (steps, _) = layout.build_steps(ROOT, &mut slots, &HashMap::new())?;
-    Ok(Plan { root: finish(steps, slots), fetches })
+    Ok((finish(steps, slots), fetches))
 }
 
 fn finish(steps: Vec<Step>, slots: Slots) -> Frame {
-    Frame { may_deadlock: steps.iter().filter(|step| step.effects.blocks).count() > 1, steps, uses: slots.uses }
+    let may_deadlock = steps.iter().filter(|step| step.effects.blocks).count() > 1;
+    Frame { may_deadlock, steps, uses: slots.uses, dependencies: OnceLock::new() }
 }
 
 fn survey(program: &Program) -> Vec<Contents> {
@@ -164,6 +166,10 @@ impl Layout<'_> {
         let order = order::sort(&mut items);
         ensure!(order.len() == members.len(), Unimplemented, "a loop that needs its own results is unsupported");
 
+        // Where a step blocks, the one that frees it may touch the same state and come later.
+        let blocks = items.iter().any(|item| item.effects.blocks);
+        let mut conflicts =
+            if blocks { Vec::new() } else { self.handles.conflicts(order.iter().map(|&at| &items[at])) };
         let mut steps = Vec::with_capacity(order.len());
         let mut summary = Item::default();
         for &position in order.iter().rev() {
@@ -187,7 +193,8 @@ impl Layout<'_> {
                 }
             };
             let inputs = slots.inputs(self.program, sources);
-            steps.push(Step { action, inputs, data_inputs, outputs, token, effects: item.effects });
+            let conflicts = conflicts.pop().unwrap_or_default();
+            steps.push(Step { action, inputs, data_inputs, outputs, token, effects: item.effects, conflicts });
         }
         steps.reverse();
         Ok((steps, summary))

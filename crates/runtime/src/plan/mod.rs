@@ -7,7 +7,7 @@ mod passes;
 mod program;
 
 use std::collections::HashSet;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use tensorferry_graph::{Graph, NodeId, Output};
 use tensorferry_ops::Effects;
@@ -15,6 +15,7 @@ use tensorferry_tensor::{Error, Result, Tensor};
 
 use self::program::Program;
 use crate::Unsupported;
+use crate::exec::{Branches, Dependencies};
 use crate::functions::Functions;
 use crate::kernels::{Kernel, Kernels};
 use crate::support::unsupported_in;
@@ -75,6 +76,7 @@ pub(crate) struct Plan {
     /// The fed values go into its first slots.
     pub root: Frame,
     pub fetches: Vec<Fetch>,
+    pub branches: Branches,
 }
 
 pub(crate) struct Fetch {
@@ -90,6 +92,7 @@ pub(crate) struct Frame {
     pub uses: Vec<u32>,
     /// Whether several steps may block, so that one may be waiting for another.
     pub may_deadlock: bool,
+    pub dependencies: OnceLock<Dependencies>,
 }
 
 pub(crate) struct Step {
@@ -102,6 +105,8 @@ pub(crate) struct Step {
     /// The slot that is filled if the step is live, for those that have it as a control input.
     pub token: Option<usize>,
     pub effects: Effects,
+    /// Earlier steps that must finish first, though no value says so, because they touch the same state.
+    pub conflicts: Vec<usize>,
 }
 
 pub(crate) enum Input {
@@ -152,16 +157,17 @@ pub(crate) struct Loop {
 impl Plan {
     pub fn compile(graph: &Graph, kernels: &Kernels, functions: &Functions, job: &Job) -> Result<Self> {
         let needed = job.needed(graph);
-        let unsupported = unsupported_in(graph, functions.library(), functions.registry(), &needed);
+        let unsupported = unsupported_in(graph, functions.library(), &functions.options().registry, &needed);
         if let Some(error) = Unsupported::into_error(&unsupported) {
             return Err(job.blame(graph, unsupported[0].reached_from, error));
         }
         let kernel = |id| kernels.get(graph, id, functions).map_err(|error| job.blame(graph, id, error));
         let mut program = Program::lower(graph, job, &needed, kernel)?;
-        if functions.optimize() {
+        if functions.options().optimize {
             passes::optimize(&mut program);
         }
         program.check_placeholders(graph, job)?;
-        layout::lay_out(&program, graph, job)
+        let (root, fetches) = layout::lay_out(&program, graph, job)?;
+        Ok(Self { branches: Branches::new(&root, functions.options().parallel_branches), root, fetches })
     }
 }

@@ -4,6 +4,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap, HashMap};
 
+use tensorferry_graph::Port;
 use tensorferry_ops::Effects;
 use tensorferry_tensor::DType;
 
@@ -20,48 +21,99 @@ pub(super) struct Item {
     pub writes: Vec<Source>,
 }
 
-/// The state that each reference or handle stands for, followed through the ops that pass it on.
-pub(super) struct Handles(HashMap<Source, Source>);
+/// Stands for all state that no handle names: files, the terminal, the kernels inside a function.
+const WORLD: Source = Source::Dead;
+
+pub(super) struct Handles {
+    /// The source of each reference or handle, followed through the ops that pass it on.
+    origins: HashMap<Source, Source>,
+    /// For a handle that an op makes from another, as `Assign` does, the first of that line.
+    ancestors: HashMap<Source, Source>,
+}
+
+fn is_handle(port: &Port) -> bool {
+    port.is_ref || port.dtype == DType::Resource
+}
 
 impl Handles {
     pub fn trace(program: &Program, feeds: usize) -> Self {
-        let mut origins: HashMap<_, _> = (0..feeds).map(|feed| (Source::Feed(feed), Source::Feed(feed))).collect();
+        let origins = (0..feeds).map(|feed| (Source::Feed(feed), Source::Feed(feed))).collect();
+        let mut handles = Self { origins, ancestors: HashMap::new() };
         for (index, task) in program.tasks.iter().enumerate().filter(|(_, task)| task.needed) {
             for (port, signature) in task.kernel.outputs.iter().enumerate() {
                 let output = Source::Output { task: index, port };
+                let origin_of = |input: usize| handles.origins.get(task.inputs.get(input)?).copied();
                 let origin = match task.kind {
-                    Kind::Compute => (signature.is_ref || signature.dtype == DType::Resource).then_some(output),
-                    Kind::Forward => origins.get(&task.inputs[port]).copied(),
-                    Kind::Switch => origins.get(&task.inputs[0]).copied(),
-                    Kind::Merge if port == 0 => task.inputs.iter().find_map(|input| origins.get(input)).copied(),
+                    Kind::Compute => is_handle(signature).then_some(output),
+                    Kind::Forward => origin_of(port),
+                    Kind::Switch => origin_of(0),
+                    Kind::Merge if port == 0 => (0..task.inputs.len()).find_map(origin_of),
                     Kind::Merge | Kind::Trigger => None,
                 };
-                origins.extend(origin.map(|origin| (output, origin)));
+                if origin == Some(output) && task.kernel.inputs.first().is_some_and(is_handle) {
+                    let ancestor = origin_of(0).map(|parent| handles.ancestor(parent));
+                    handles.ancestors.extend(ancestor.map(|ancestor| (output, ancestor)));
+                }
+                handles.origins.extend(origin.map(|origin| (output, origin)));
             }
         }
-        Self(origins)
+        handles
+    }
+
+    fn ancestor(&self, origin: Source) -> Source {
+        self.ancestors.get(&origin).copied().unwrap_or(origin)
     }
 
     pub fn item(&self, task: &Task) -> Item {
-        if task.kind != Kind::Compute {
-            return Item::default();
-        }
-        let mut item = Item { effects: task.kernel.effects, ..Item::default() };
-        for (input, port) in task.inputs.iter().zip(&task.kernel.inputs) {
-            let as_handle = port.is_ref || port.dtype == DType::Resource;
-            let Some(&origin) = self.0.get(input).filter(|origin| as_handle || origin.task().is_some()) else {
+        let (kernel, effects) = (&task.kernel, task.kernel.effects);
+        let mut item = Item::default();
+        let read_from = match task.kind {
+            Kind::Compute => 0,
+            Kind::Switch => 1,
+            _ => return item,
+        };
+        item.effects = effects;
+        for (input, port) in task.inputs.iter().zip(&kernel.inputs).skip(read_from) {
+            // What is fed is never a reference, so it is state only where a handle is expected.
+            let Some(&origin) = self.origins.get(input).filter(|origin| is_handle(port) || origin.task().is_some())
+            else {
                 continue;
             };
-            let written = as_handle && task.kernel.effects.writes;
+            let written = is_handle(port) && effects.writes;
             if written {
                 item.writes.push(origin);
             }
-            if !written || task.kernel.calls {
+            if !written || kernel.calls {
                 item.reads.push(origin);
-                item.effects.reads = true;
             }
         }
+        let has_handle = kernel.inputs.iter().chain(&kernel.outputs).any(is_handle);
+        if (kernel.calls && (effects.writes || effects.random)) || (effects.writes && !has_handle) {
+            item.writes.push(WORLD);
+        } else if effects.reads && !has_handle {
+            item.reads.push(WORLD);
+        }
         item
+    }
+
+    /// For each item of a running order, the earlier ones that write what it touches or read what it writes.
+    pub fn conflicts<'a>(&self, items: impl Iterator<Item = &'a Item>) -> Vec<Vec<usize>> {
+        let mut accesses = HashMap::<Source, (Option<usize>, Vec<usize>)>::new();
+        let conflicts = items.enumerate().map(|(index, item)| {
+            let mut earlier = Vec::new();
+            for &state in &item.reads {
+                let (writer, readers) = accesses.entry(self.ancestor(state)).or_default();
+                earlier.extend(*writer);
+                readers.push(index);
+            }
+            for &state in &item.writes {
+                let (writer, readers) = accesses.entry(self.ancestor(state)).or_default();
+                earlier
+                    .extend(writer.replace(index).into_iter().chain(readers.drain(..)).filter(|&other| other != index));
+            }
+            earlier
+        });
+        conflicts.collect()
     }
 }
 

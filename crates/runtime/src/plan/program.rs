@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use tensorferry_graph::{Graph, Node, NodeId, Output, PartialShape};
+use tensorferry_graph::{Graph, Node, NodeId, Output, PartialShape, Port};
 use tensorferry_tensor::{DType, Result, Tensor, bail, ensure, error};
 
 use super::{Job, Kind};
@@ -149,8 +149,7 @@ impl Program {
             if let (true, Some(&index)) = (is_placeholder(node), fed.get(&id.output(0))) {
                 (task.kind, task.inputs) = (Kind::Forward, vec![Source::Feed(index)]);
             }
-            let writes_fed =
-                |(port, input): (&tensorferry_graph::Port, &Source)| port.is_ref && matches!(input, Source::Feed(_));
+            let writes_fed = |(port, input): (&Port, &Source)| port.is_ref && matches!(input, Source::Feed(_));
             if task.kernel.effects.writes && task.kernel.inputs.iter().zip(&task.inputs).any(writes_fed) {
                 return Err(job.blame(graph, id, error!("{node} changes a variable that is fed")));
             }
