@@ -110,6 +110,14 @@ impl Constant {
         self.0.value.get_or_init(decode).clone()
     }
 
+    /// The shape that it declares, without decoding it.
+    pub fn shape(&self) -> PartialShape {
+        match &self.0.proto {
+            Some(proto) => proto.tensor_shape.as_ref().map_or(PartialShape::from_signed(&[]), PartialShape::from),
+            None => self.value().map_or(PartialShape::UNKNOWN, |value| value.shape().into()),
+        }
+    }
+
     pub(crate) fn to_proto(&self) -> Result<TensorProto> {
         self.0.proto.clone().map_or_else(|| tensor_to_proto(&self.value()?), Ok)
     }
