@@ -17,6 +17,9 @@ GRAPH = """
 node { name: "x" op: "Const" attr { key: "dtype" value { type: DT_INT32 } }
        attr { key: "value" value { tensor { dtype: DT_INT32 int_val: 21 } } } }
 node { name: "y" op: "Add" input: "x" input: "x" attr { key: "T" value { type: DT_INT32 } } }
+node { name: "text" op: "Const" attr { key: "dtype" value { type: DT_STRING } }
+       attr { key: "value" value { tensor { dtype: DT_STRING string_val: "running" } } } }
+node { name: "print" op: "PrintV2" input: "text" }
 """
 
 
@@ -63,29 +66,19 @@ def test_a_failure_has_its_status_and_no_traceback(command, tmp_path, arguments,
     assert "absent" in result.stderr
 
 
-@pytest.mark.skipif(os.name != "posix", reason="needs signals and named pipes")
+@pytest.mark.skipif(os.name != "posix", reason="needs signals")
 def test_ctrl_c_stops_native_code(command, tmp_path):
     (tmp_path / "graph.pbtxt").write_text(GRAPH)
-    os.mkfifo(tmp_path / "x.npy")
-    process = subprocess.Popen(
-        [*command, "run", "graph.pbtxt", "--feed", "x=x.npy", "--fetch", "y"],
+    with subprocess.Popen(
+        [*command, "run", "graph.pbtxt", "--target", "print", "--steps", str(10**9)],
         cwd=tmp_path,
+        stderr=subprocess.PIPE,
         # A shell starts background jobs with the signal ignored.
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    )
-    try:
-        # Opening succeeds once the native code has the other end, where it then waits for data.
-        with open_when_read(tmp_path / "x.npy", process):
+    ) as process:
+        try:
+            assert b"running" in process.stderr.readline()
             process.send_signal(signal.SIGINT)
             assert process.wait(timeout=60) == -signal.SIGINT
-    finally:
-        process.kill()
-
-
-def open_when_read(pipe, reader):
-    while True:
-        try:
-            return os.fdopen(os.open(pipe, os.O_WRONLY | os.O_NONBLOCK), "wb")
-        except OSError:
-            with pytest.raises(subprocess.TimeoutExpired):
-                reader.wait(timeout=0.01)
+        finally:
+            process.kill()

@@ -1,6 +1,7 @@
 //! Ops that make a tensor of one or two repeated values.
 
 use tensorferry_ops_api::prelude::*;
+use tensorferry_ops_api::variant;
 
 use crate::elements::carry;
 use crate::inputs::{flatten, int, only};
@@ -44,7 +45,10 @@ impl Op for Like {
         let input = cx.input(0);
         match input.known_shape().zip(input.elements()) {
             Some((shape, elements)) => cx.set_elements(0, shape, vec![i64::from(self.ones).into(); elements.len()]),
-            None => shapes::like::<0>(cx),
+            None => {
+                cx.outputs()[0] = input.without_value();
+                Ok(())
+            }
         }
     }
 
@@ -54,8 +58,9 @@ impl Op for Like {
 
     fn cpu(&self, cx: &mut Cpu) -> Result<Outputs> {
         let x = cx.input(0);
-        ensure!(!x.dtype().is_opaque(), Unimplemented, "dtype {} is unsupported here", x.dtype());
         one(match x.dtype() {
+            DType::Variant if !self.ones => variant::zeros_like(x)?,
+            dtype if dtype.is_opaque() => bail!(Unimplemented, "dtype {dtype} is unsupported here"),
             dtype if !self.ones => Tensor::zeros(dtype, x.shape())?,
             DType::C64 => Tensor::full(x.shape(), Complex32::ONE)?,
             DType::C128 => Tensor::full(x.shape(), Complex64::ONE)?,

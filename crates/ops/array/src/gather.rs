@@ -131,7 +131,7 @@ impl Op for Gather {
             outer: from[batch..axis].iter().product(),
             ..Picks::along(from, axis)
         };
-        let at = if picks.outer == 0 || picks.inner == 0 { Vec::new() } else { indices(at, "indices", from[axis])? };
+        let at = if picks.outer == 0 { Vec::new() } else { indices(at, "indices", from[axis])? };
         one(take(&params, picks, &at, shape, cx.pool())?)
     }
 }

@@ -145,6 +145,7 @@ fn scatter_slices(combine: Combine, target: &mut Tensor, at: &Tensor, updates: &
     if at.is_empty() && updates.is_empty() {
         return Ok(());
     }
+    ensure!(!target.is_empty(), "cannot scatter into an empty tensor of shape {}", target.shape());
     // A vector of indices is a list of rows here, unlike in a gather.
     let at = if at.rank() == 1 { at.clone().reshape([at.len(), 1])? } else { at.clone() };
     let Addresses { rows, shape, .. } = Addresses::new(&at, target.shape())?;

@@ -219,7 +219,7 @@ pub(crate) fn filled(value: &Tensor, shape: impl Into<Shape>) -> Result<Tensor> 
     ensure!(value.len() == 1, "expected a single value, but got shape {}", value.shape());
     let shape = shape.into();
     dispatch_storage!(value.dtype(), T => {
-        let values = filled_vec(shape.checked_elements()?, value.raw::<T>()?[0].clone())?;
+        let values = filled_vec(shape.checked_elements()?, T::clone(&value.raw()?[0]))?;
         Tensor::from_raw(value.dtype(), shape, values)
     })
 }

@@ -155,7 +155,7 @@ fn infer_any(cx: &mut Infer) -> Result<()> {
 
 /// A sparse tensor with the rank of the one that the first input belongs to.
 fn infer_same_rank(cx: &mut Infer) -> Result<()> {
-    set_sparse(cx, Dim::unknown(), rank_of(cx.input(0)))
+    set_sparse(cx, Dim::unknown(), cx.inputs().first().map_or_else(Dim::unknown, rank_of))
 }
 
 fn rank_of(indices: &Fact) -> Dim {

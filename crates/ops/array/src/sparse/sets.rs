@@ -40,7 +40,7 @@ fn outer_shape(x: &Sparse) -> Result<&[i64]> {
 }
 
 /// The entries that each of two tensors has in each line, by the line's index.
-fn lines<'a>(both: [&'a Sparse; 2]) -> BTreeMap<&'a [i64], [Vec<usize>; 2]> {
+fn lines(both: [&Sparse; 2]) -> BTreeMap<&[i64], [Vec<usize>; 2]> {
     let mut lines: BTreeMap<_, [Vec<usize>; 2]> = BTreeMap::new();
     for (side, x) in both.into_iter().enumerate() {
         for (entry, index) in x.indices.iter().enumerate() {
