@@ -19,6 +19,7 @@ pub use like::Wanted;
 pub use plan::{Plan, Reason, Step};
 pub use rename::{Destination, rename};
 pub use rules::{Preset, Rules, Substitution, read_map};
+pub(crate) use slots::is_optimizer_state;
 
 /// Told the count of bytes done and the count in all, after each tensor.
 pub type Progress<'a> = &'a dyn Fn(u64, u64);

@@ -9,13 +9,15 @@ use tensorferry_proto::trackable_object_graph::trackable_object::{
     ObjectReference, SerializedTensor, SlotVariableReference,
 };
 use tensorferry_proto::{BoolValue, Message, TrackableObjectGraph};
-use tensorferry_tensor::{ByteString, Result, Tensor, error};
+use tensorferry_tensor::{ByteString, Result, Tensor, ensure, error};
 
-use super::Plan;
+use super::{Plan, Step};
 
 pub(super) const VALUE_SUFFIX: &str = "/.ATTRIBUTES/VARIABLE_VALUE";
 pub(super) const SLOT_MARK: &str = "/.OPTIMIZER_SLOT/";
 const ATTRIBUTE_MARK: &str = "/.ATTRIBUTES/";
+/// More tensors than TensorFlow stores for one attribute.
+const MAX_PARTS: usize = 16;
 const SAVE_COUNTER: &str = "save_counter/.ATTRIBUTES/VARIABLE_VALUE";
 
 /// Turns an attribute path into the key of its value, unless it is a key already.
@@ -27,9 +29,7 @@ pub(super) fn make_key(name: &mut String) {
 
 /// The object graph of `checkpoint` with the keys that `plan` gives, or `None` if none of them changes.
 pub(super) fn with_new_keys(checkpoint: &Checkpoint, plan: &Plan) -> Result<Option<Tensor>> {
-    let changed = plan.steps.iter().filter(|step| step.new.as_ref() != Some(&step.old));
-    let new_keys: HashMap<&str, Option<&String>> = changed.map(|step| (step.old.as_str(), step.new.as_ref())).collect();
-    if new_keys.is_empty() {
+    if plan.steps.iter().all(|step| step.new.as_ref() == Some(&step.old)) {
         return Ok(None);
     }
     let mut graph =
@@ -39,13 +39,10 @@ pub(super) fn with_new_keys(checkpoint: &Checkpoint, plan: &Plan) -> Result<Opti
     let mut emptied = vec![false; graph.nodes.len()];
     for (node, emptied) in graph.nodes.iter_mut().zip(&mut emptied) {
         let had_values = !node.attributes.is_empty();
-        node.attributes.retain_mut(|attribute| match new_keys.get(attribute.checkpoint_key.as_str()) {
-            Some(Some(key)) => {
-                attribute.checkpoint_key.clone_from(key);
-                true
-            }
-            dropped => dropped.is_none(),
-        });
+        for attribute in std::mem::take(&mut node.attributes) {
+            let key = new_key(&plan.steps, &attribute.checkpoint_key)?;
+            node.attributes.extend(key.map(|key| SerializedTensor { checkpoint_key: key.into(), ..attribute.clone() }));
+        }
         *emptied = had_values && node.attributes.is_empty() && node.children.is_empty();
     }
     // A reference to a variable without a value would pass for restored.
@@ -56,6 +53,23 @@ pub(super) fn with_new_keys(checkpoint: &Checkpoint, plan: &Plan) -> Result<Opti
             .retain(|slot| is_kept(slot.slot_variable_node_id) && is_kept(slot.original_variable_node_id));
     }
     Ok(Some(Tensor::string(graph.encode_to_vec())))
+}
+
+/// What a key of the object graph becomes, or `None` if it is dropped. An iterator or a table is stored as the key
+/// with endings of its own, such as `-keys` and `-values`, and those have to be renamed alike.
+fn new_key<'a>(steps: &'a [Step], key: &'a str) -> Result<Option<&'a str>> {
+    let from_key = &steps[steps.partition_point(|step| step.old.as_str() < key)..];
+    let is_plain = from_key.first().is_some_and(|step| step.old == key);
+    let mut stored =
+        from_key.iter().take(if is_plain { 1 } else { MAX_PARTS }).take_while(|step| step.old.starts_with(key));
+    let stem = |step: &'a Step| step.new.as_ref().map(|new| new.strip_suffix(&step.old[key.len()..]));
+    let Some(first) = stored.next().map(stem) else { return Ok(Some(key)) };
+    let alike = first != Some(None) && stored.all(|step| stem(step) == first);
+    ensure!(
+        alike,
+        "the tensors whose names start with {key:?} are one object: rename them alike, and keep their endings"
+    );
+    Ok(first.flatten())
 }
 
 /// Adds the object graph that `keys` spell, each with the variable's former name, and the counter that
@@ -81,6 +95,11 @@ struct Builder<'a> {
 
 impl<'a> Builder<'a> {
     fn add(&mut self, key: &'a str, full_name: &str) {
+        // The graph names an iterator or a table once, without the endings of its tensors.
+        if key.ends_with("-values") {
+            return;
+        }
+        let key = key.strip_suffix("-keys").or(key.strip_suffix("_STATE")).unwrap_or(key);
         let (path, attribute) = key.rsplit_once(ATTRIBUTE_MARK).unwrap_or((key, "VARIABLE_VALUE"));
         let slot = path.split_once(SLOT_MARK).and_then(|(variable, rest)| Some((variable, rest.rsplit_once('/')?)));
         let id = match slot {

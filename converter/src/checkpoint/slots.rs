@@ -62,7 +62,7 @@ fn role(name: &str) -> &str {
 }
 
 /// Optimizer state by its name alone. Moving averages are not: those of a batch norm are needed for inference.
-pub(super) fn is_optimizer_state(name: &str) -> bool {
+pub(crate) fn is_optimizer_state(name: &str) -> bool {
     name.contains(SLOT_MARK)
         || matches!(role(name), "beta1_power" | "beta2_power")
         || (name.contains('/') && OPTIMIZERS.contains(&role(name)))

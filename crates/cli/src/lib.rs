@@ -4,7 +4,10 @@ mod bench;
 mod ckpt;
 mod common;
 mod completions;
+mod inspect;
 mod job;
+mod model;
+mod repack;
 mod run;
 mod terminal;
 
@@ -26,10 +29,16 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Describe a model: its inputs, outputs, variables and unsupported ops
+    Inspect(inspect::Inspect),
     /// Run a model: restore it, run its targets, evaluate its fetches
     Run(run::RunArgs),
     /// Time one step of a model
     Bench(bench::BenchArgs),
+    /// Write a model and its checkpoint as one GraphDef
+    Freeze(repack::Freeze),
+    /// Write a model as a SavedModel with signatures
+    Export(repack::Export),
     /// List, convert, compare and rename checkpoints
     #[command(subcommand)]
     Ckpt(ckpt::Ckpt),
@@ -42,6 +51,9 @@ impl Command {
         match self {
             Self::Run(args) => run::run(args),
             Self::Bench(args) => bench::run(args),
+            Self::Inspect(command) => command.run(),
+            Self::Freeze(command) => command.run(),
+            Self::Export(command) => command.run(),
             Self::Ckpt(command) => command.run(),
             Self::Completions(command) => command.run(),
         }
