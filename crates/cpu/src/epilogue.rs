@@ -14,10 +14,6 @@ pub enum Activation {
     LeakyRelu(f32),
     Sigmoid,
     Tanh,
-    /// GELU by its definition, with the error function.
-    Gelu,
-    /// GELU by the usual approximation with `tanh`.
-    GeluTanh,
 }
 
 impl Activation {
@@ -30,8 +26,6 @@ impl Activation {
             Self::LeakyRelu(slope) => leak(values, slope),
             Self::Sigmoid => math::sigmoid(values),
             Self::Tanh => math::tanh(values),
-            Self::Gelu => math::gelu(values),
-            Self::GeluTanh => math::gelu_tanh(values),
         }
     }
 
@@ -45,9 +39,11 @@ impl Activation {
     }
 }
 
-/// Turns a product `y` into `activation(y + bias + residual)`.
+/// Turns a product `y` into `activation(y * scale + bias + residual)`.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Epilogue<'a> {
+    /// One value for each column or output channel.
+    pub scale: Option<&'a [f32]>,
     /// One value for each column or output channel.
     pub bias: Option<&'a [f32]>,
     /// One value for each element of the output.
@@ -57,13 +53,17 @@ pub struct Epilogue<'a> {
 
 impl Epilogue<'_> {
     pub(crate) fn check(&self, columns: usize, len: usize) {
+        assert!(self.scale.is_none_or(|scale| scale.len() == columns), "the scale must have {columns} values");
         assert!(self.bias.is_none_or(|bias| bias.len() == columns), "the bias must have {columns} values");
         assert!(self.residual.is_none_or(|residual| residual.len() == len), "the residual must have {len} values");
     }
 
     /// Finishes a whole output in a pass of its own.
-    pub fn apply(&self, out: &mut [f32]) {
+    pub(crate) fn apply(&self, out: &mut [f32]) {
         let add = |to: &mut [f32], from: &[f32]| to.iter_mut().zip(from).for_each(|(y, x)| *y += x);
+        if let Some(scale) = self.scale {
+            out.chunks_mut(scale.len().max(1)).for_each(|row| row.iter_mut().zip(scale).for_each(|(y, x)| *y *= x));
+        }
         if let Some(bias) = self.bias {
             out.chunks_mut(bias.len().max(1)).for_each(|row| add(row, bias));
         }

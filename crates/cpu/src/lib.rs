@@ -8,6 +8,7 @@
 mod channels;
 mod conv;
 mod epilogue;
+pub mod formula;
 mod gemm;
 pub mod math;
 mod pool;

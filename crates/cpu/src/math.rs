@@ -3,7 +3,7 @@
 //! NaN passes through, and results too small to be normal become zero, as they do in TensorFlow. The
 //! polynomials are minimax fits, highest power first.
 
-use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LOG2_E};
+use std::f32::consts::LOG2_E;
 
 use crate::simd::{LANES, Simd, vectorised};
 
@@ -53,14 +53,14 @@ fn exp_lanes<V: Simd>(x: V) -> V {
 }
 
 #[inline(always)]
-pub(crate) fn sigmoid_lanes<V: Simd>(x: V) -> V {
+fn sigmoid_lanes<V: Simd>(x: V) -> V {
     let one = V::splat(1.0);
     let decay = exp_lanes(V::zero() - x.abs());
     x.if_below(V::zero(), decay, one) / (one + decay)
 }
 
 #[inline(always)]
-pub(crate) fn tanh_lanes<V: Simd>(x: V) -> V {
+fn tanh_lanes<V: Simd>(x: V) -> V {
     let (size, square, one) = (x.abs(), x * x, V::splat(1.0));
     let curve = polynomial(square, [-0.005_717_037, 0.020_650_579, -0.053_743_497, 0.133_314_91, -0.333_332_84]);
     let far = one - V::splat(2.0) / (exp_lanes(size + size) + one);
@@ -119,18 +119,6 @@ vectorised! {
     /// The error function.
     pub fn erf(values: &mut [f32]) {
         map_lanes!(values, |x| erf_lanes(x));
-    }
-
-    /// `x / 2 * (1 + erf(x / sqrt(2)))`.
-    pub(crate) fn gelu(values: &mut [f32]) {
-        let half = V::splat(0.5);
-        map_lanes!(values, |x| x * erf_lanes(x * V::splat(FRAC_1_SQRT_2)).fma(half, half));
-    }
-
-    /// `x / 2 * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 x^3)))`, through `(1 + tanh(y)) / 2 = sigmoid(2 y)`.
-    pub(crate) fn gelu_tanh(values: &mut [f32]) {
-        const SCALE: f32 = 2.0 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2;
-        map_lanes!(values, |x| x * sigmoid_lanes(x * polynomial(x * x, [0.044_715 * SCALE, SCALE])));
     }
 
     /// The softmax of the whole slice.

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::patches::{Grid, Patches, Source, strides};
-use super::{Conv, depthwise, plain};
+use super::{Conv, depthwise, plain, winograd};
 use crate::gemm::{Lhs, Segment, TILE_ROWS, Target, multiply};
 use crate::pool::Disjoint;
 use crate::window::Positions;
@@ -24,6 +24,14 @@ pub(crate) fn input_gradient(pool: &Pool, conv: &Conv, gradient: &[f32], filter:
     if conv.is_pointwise() && conv.groups == 1 {
         let gradient = Matrix::new(gradient, window.output_pixels(), conv.out_channels);
         return matmul(pool, gradient, conv.group_filter(filter, 0).transposed().into(), &epilogue, out);
+    }
+    if let Some(reverse) = reversed(conv).filter(|reverse| winograd::best_side(reverse).is_some()) {
+        let taps = filter.chunks(conv.in_channels * conv.out_channels).rev();
+        let mut flipped = Vec::with_capacity(filter.len());
+        for (tap, output) in taps.flat_map(|tap| (0..conv.out_channels).map(move |output| (tap, output))) {
+            flipped.extend(tap.chunks(conv.out_channels).map(|row| row[output]));
+        }
+        return reverse.run(pool, gradient, (&flipped, None), &epilogue, out);
     }
     let (out, steps) = (Disjoint::new(out), strides(window.input, conv.in_channels));
     let phases: [usize; 3] = std::array::from_fn(|i| window.stride[i].min(window.input[i]));
@@ -53,6 +61,21 @@ pub(crate) fn input_gradient(pool: &Pool, conv: &Conv, gradient: &[f32], filter:
             multiply(pool, &Patches::new(source, grid, &displacements), (&weights).into(), &target);
         }
     }
+}
+
+/// For a stride of 1, the convolution from the output back to the input, whose filter is flipped and transposed.
+fn reversed(conv: &Conv) -> Option<Conv> {
+    let (window, mut padding) = (conv.window, [0; 3]);
+    for (axis, padding) in padding.iter_mut().enumerate() {
+        *padding = ((window.size[axis] - 1) * window.dilation[axis]).checked_sub(window.padding[axis])?;
+    }
+    let window = Window { input: window.output, output: window.input, padding, ..window };
+    (window.stride == [1; 3]).then_some(Conv {
+        window,
+        in_channels: conv.out_channels,
+        out_channels: conv.in_channels,
+        ..*conv
+    })
 }
 
 /// The taps that reach the input positions of a phase, and from how far away in the output, in increasing order.

@@ -28,6 +28,7 @@ struct Row<'a> {
     channels: usize,
     /// The distance in the input between the windows of neighbouring outputs.
     step: usize,
+    scale: Option<&'a [f32]>,
     bias: Option<&'a [f32]>,
     residual: Option<&'a [f32]>,
     bounds: [f32; 2],
@@ -46,7 +47,8 @@ pub(super) fn forward(pool: &Pool, conv: &Conv, input: &[f32], filter: &[f32], e
         for (i, (out, [image, z, y, _])) in rows.enumerate() {
             let residual = epilogue.residual.map(|residual| &residual[(first + i) * row_len..][..row_len]);
             let step = window.stride[2] * channels;
-            let row = Row { input: &input, filter, channels, step, bias: epilogue.bias, residual, bounds };
+            let Epilogue { scale, bias, .. } = *epilogue;
+            let row = Row { input: &input, filter, channels, step, scale, bias, residual, bounds };
             let mut x = 0;
             while x < width {
                 let end = if x == whole.start { whole.end } else { x + 1 };
@@ -70,13 +72,7 @@ impl Row<'_> {
         [first, skip, channel]: [usize; 3],
         out: &mut [f32],
     ) {
-        let mut start = [V::zero(); N];
-        if let Some(bias) = self.bias {
-            for (v, start) in start.iter_mut().enumerate() {
-                *start = V::load(&bias[channel + v * LANES..]);
-            }
-        }
-        let mut sums = [start; P];
+        let mut sums = [[V::zero(); N]; P];
         for &[pixel, tap] in taps {
             for v in 0..N {
                 // SAFETY: `span` checks the bounds of all its taps, pixels and channels.
@@ -86,6 +82,13 @@ impl Row<'_> {
                     // SAFETY: as above.
                     sums[p][v] = unsafe { V::read(self.input.as_ptr().add(at)) }.fma(weight, sums[p][v]);
                 }
+            }
+        }
+        for v in 0..N {
+            let scale = self.scale.map_or(V::splat(1.0), |scale| V::load(&scale[channel + v * LANES..]));
+            let bias = self.bias.map_or(V::zero(), |bias| V::load(&bias[channel + v * LANES..]));
+            for p in 0..P {
+                sums[p][v] = sums[p][v].fma(scale, bias);
             }
         }
         let [low, high] = [V::splat(self.bounds[0]), V::splat(self.bounds[1])];
@@ -123,7 +126,8 @@ impl Row<'_> {
                 let sum: f32 =
                     taps.iter().map(|[pixel, tap]| self.input[pixel + input] * self.filter[tap + channel]).sum();
                 let extra = self.bias.map_or(0.0, |bias| bias[channel]) + self.residual.map_or(0.0, |r| r[at]);
-                out[at] = (sum + extra).clamp(self.bounds[0], self.bounds[1]);
+                out[at] = (sum * self.scale.map_or(1.0, |scale| scale[channel]) + extra)
+                    .clamp(self.bounds[0], self.bounds[1]);
             }
         }
     }

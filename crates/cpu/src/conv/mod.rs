@@ -40,14 +40,15 @@ enum Form {
 }
 
 impl PackedFilter {
-    /// Prepares `filter` in the form that suits `conv`. It stays correct for other sizes of input.
+    /// Prepares `filter` in the form that suits `conv`. Another size of input may need another form, and then
+    /// does without: a result never depends on whether the filter was packed.
     pub fn new(pool: &Pool, conv: &Conv, filter: &[f32]) -> Self {
         assert_eq!(filter.len(), conv.filter_len());
         if conv.is_depthwise() {
             return Self(Form::Unchanged);
         }
-        if let Some(winograd) = Winograd::new(pool, conv, filter, true) {
-            return Self(Form::Winograd(winograd));
+        if let Some(side) = winograd::best_side(conv) {
+            return Self(Form::Winograd(Winograd::new(pool, conv, filter, side)));
         }
         let mut packed = Packed::zeros(conv.groups, [conv.window.taps() * conv.group_inputs(), conv.group_outputs()]);
         (0..conv.groups).for_each(|group| packed.fill(pool, group, 0, conv.group_filter(filter, group)));
@@ -78,13 +79,13 @@ impl Conv {
         if self.is_depthwise() {
             return depthwise::forward(pool, self, input, filter, epilogue, out);
         }
-        let made_now = if packed.is_none() { Winograd::new(pool, self, filter, false) } else { None };
-        let (winograd, panels) = match packed {
-            Some(PackedFilter(Form::Winograd(winograd))) => (Some(winograd), None),
-            Some(PackedFilter(Form::Direct(panels))) => (None, Some(panels)),
-            _ => (made_now.as_ref(), None),
-        };
-        if !winograd.is_some_and(|winograd| winograd.run(pool, self, input, epilogue, out)) {
+        let form = packed.map(|packed| &packed.0);
+        let done = winograd::best_side(self).is_some_and(|side| match form {
+            Some(Form::Winograd(ready)) if ready.side == side => ready.run(pool, self, input, epilogue, out),
+            _ => Winograd::new(pool, self, filter, side).run(pool, self, input, epilogue, out),
+        });
+        if !done {
+            let panels = if let Some(Form::Direct(panels)) = form { Some(panels) } else { None };
             self.direct(pool, input, (filter, panels), epilogue, out);
         }
     }

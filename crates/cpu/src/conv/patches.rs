@@ -107,20 +107,27 @@ unsafe impl Lhs for Patches<'_> {
     fn locate(&self, rows: Range<usize>, depth: Range<usize>, segments: &mut Vec<Segment>) -> [usize; TILE_ROWS] {
         let Self { source, grid, .. } = self;
         let (steps, channels) = (strides(source.extent, source.all_channels), source.channels.len());
-        let (mut offsets, mut origins) = ([0; TILE_ROWS], [[0; 3]; TILE_ROWS]);
-        let (mut bases, mut all_inside) = ([source.data.as_ptr(); TILE_ROWS], true);
-        for (row, position) in Positions::new(grid.extent, rows.start).take(rows.len()).enumerate() {
-            offsets[row] = grid.out_start + position[0] * grid.out_strides[0];
-            let mut base = position[0] * steps[0] + source.channels.start;
-            for axis in 0..3 {
-                let origin = position[axis + 1] * grid.stride[axis];
-                offsets[row] += position[axis + 1] * grid.out_strides[axis + 1];
-                base += origin * steps[axis + 1];
-                origins[row][axis] = origin as isize;
-                all_inside &= self.interior[axis].contains(&(origin as isize));
-            }
-            bases[row] = bases[row].wrapping_add(base);
-        }
+        let place = |[image, at @ ..]: [usize; 4]| {
+            let origin: [usize; 3] = std::array::from_fn(|axis| at[axis] * grid.stride[axis]);
+            let base = (0..3).fold(image * steps[0] + source.channels.start, |sum, i| sum + origin[i] * steps[i + 1]);
+            let offset = (0..3).fold(image * grid.out_strides[0], |sum, i| sum + at[i] * grid.out_strides[i + 1]);
+            (origin.map(|at| at as isize), source.data.as_ptr().wrapping_add(base), grid.out_start + offset)
+        };
+        let is_interior = |origin: &[isize; 3]| (0..3).all(|axis| self.interior[axis].contains(&origin[axis]));
+        let mut positions = Positions::new(grid.extent, rows.start);
+        let first = positions.next().unwrap_or_default();
+        // Most tiles lie within one row of the grid, and are evenly spaced.
+        let (origin, base, offset) = place(first);
+        let mut origins: [_; TILE_ROWS] =
+            std::array::from_fn(|i| [origin[0], origin[1], origin[2] + (i * grid.stride[2]) as isize]);
+        let mut bases = std::array::from_fn(|i| base.wrapping_add(i * grid.stride[2] * steps[3]));
+        let mut offsets = std::array::from_fn(|i| offset + i * grid.out_strides[3]);
+        let all_inside = if first[3] + rows.len() <= grid.extent[2] {
+            is_interior(&origin) && is_interior(&origins[rows.len() - 1])
+        } else {
+            (1..rows.len()).zip(positions).for_each(|(row, at)| (origins[row], bases[row], offsets[row]) = place(at));
+            origins[..rows.len()].iter().all(is_interior)
+        };
         let mut push = |starts: [*const f32; TILE_ROWS], span: Range<usize>| {
             let (start, end) = (span.start.max(depth.start), span.end.min(depth.end));
             if start < end {

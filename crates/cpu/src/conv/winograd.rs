@@ -26,7 +26,7 @@ const MIN_CHANNELS: usize = 32;
 const MIN_WORK: usize = 1 << 25;
 
 pub(super) struct Winograd {
-    side: usize,
+    pub side: usize,
     channels: [usize; 2],
     /// A matrix for each of the `side * side` points.
     weights: Packed,
@@ -51,19 +51,19 @@ fn applies(conv: &Conv) -> bool {
         && [conv.in_channels, conv.out_channels].iter().all(|&n| n >= MIN_CHANNELS && n % LANES == 0)
 }
 
+/// The side of tile that makes this convolution faster, if any.
+pub(super) fn best_side(conv: &Conv) -> Option<usize> {
+    if !applies(conv) || conv.window.output_pixels().saturating_mul(conv.filter_len()) < MIN_WORK {
+        return None;
+    }
+    // Costs are in multiplications for each pair of channels. Fetching a weight from memory is worth ten.
+    let cost = |side: usize| side * side * (tile_count(conv, side) + 10);
+    let side = if cost(6) < cost(4) { 6 } else { 4 };
+    (cost(side) * 3 <= 9 * conv.window.output_pixels() * 2).then_some(side)
+}
+
 impl Winograd {
-    /// Transforms the filter, if that makes this convolution faster, counting the transform unless it is `reused`.
-    pub(super) fn new(pool: &Pool, conv: &Conv, filter: &[f32], reused: bool) -> Option<Self> {
-        if !applies(conv) || conv.window.output_pixels().saturating_mul(filter.len()) < MIN_WORK {
-            return None;
-        }
-        // Costs are in multiplications for each pair of channels. Fetching a weight from memory is worth several.
-        let per_weight = if reused { 10 } else { 40 };
-        let cost = |side: usize| side * side * (tile_count(conv, side) + per_weight);
-        let side = if cost(6) < cost(4) { 6 } else { 4 };
-        if cost(side) * 3 > 9 * conv.window.output_pixels() * 2 {
-            return None;
-        }
+    pub(super) fn new(pool: &Pool, conv: &Conv, filter: &[f32], side: usize) -> Self {
         let channels = [conv.in_channels, conv.out_channels];
         let mut weights = Packed::zeros(side * side, channels);
         let lines = weights.lines_mut();
@@ -73,7 +73,7 @@ impl Winograd {
         pool.for_each_range(channels[1].div_ceil(PANEL), channels[0] * PANEL * side * side, |panels| {
             transform(filter, channels, panels, &values);
         });
-        Some(Self { side, channels, weights })
+        Self { side, channels, weights }
     }
 
     /// Returns false if the result must be computed directly: the transforms would spread one infinity or NaN
@@ -275,13 +275,14 @@ vectorised! {
                 // SAFETY: the bound is asserted above.
                 *half = output_line(vectors!(SIDE, |y| unsafe { V::read(products.as_ptr().add((y * SIDE + x) * plane + channel)) }));
             }
+            let scale = job.epilogue.scale.map_or(V::splat(1.0), |scale| V::load(&scale[channel..]));
             let bias = job.epilogue.bias.map_or(V::zero(), |bias| V::load(&bias[channel..]));
             for y in 0..rows {
                 let values = output_line(vectors!(SIDE, |x| halves[x][y]));
                 poison = ((values[0] + values[1]) + (values[2] + values[3])).fma(V::zero(), poison);
                 for (x, value) in values.into_iter().enumerate() {
                     if x < columns {
-                        let (at, mut value) = (row_start(y) + x * channels + channel, value + bias);
+                        let (at, mut value) = (row_start(y) + x * channels + channel, value.fma(scale, bias));
                         if let Some(residual) = job.epilogue.residual {
                             value = value + V::load(&residual[at..]);
                         }

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::ops::Range;
 
-use super::kernel::{Segment, Strip, TILE_ROWS, UNROLL};
+use super::kernel::{Segment, Strip, TILE_ROWS, UNROLL, Upcoming};
 use super::pack::{Line, PANEL, pack};
 use super::{Layout, Rhs};
 use crate::pool::{Disjoint, share};
@@ -16,8 +16,6 @@ const BLOCK_DEPTH: usize = 384;
 const BLOCK_LINES: usize = 2048;
 /// The most tiles that pass over one block before the next is taken.
 const BLOCK_TILES: usize = 40;
-/// The depth of a block of a large right side that is read unpacked, and so the number of streams from memory.
-const STREAMED_DEPTH: usize = 16;
 
 /// The left side of a product, whose rows are runs of values that may lie anywhere.
 ///
@@ -45,7 +43,7 @@ pub(crate) struct Target<'a> {
 struct Scratch {
     segments: Vec<Segment>,
     lines: Vec<Line>,
-    lhs: Vec<f32>,
+    lhs: Vec<[f32; TILE_ROWS]>,
 }
 
 thread_local! {
@@ -71,22 +69,22 @@ struct Product<'a> {
 
 pub(crate) fn multiply(pool: &Pool, lhs: &dyn Lhs, rhs: Rhs, target: &Target) {
     let ([rows, depth], [rhs_rows, columns]) = (lhs.shape(), rhs.shape());
-    let Epilogue { bias, residual, .. } = target.epilogue;
+    let Epilogue { scale, bias, residual, .. } = target.epilogue;
     assert!(depth == rhs_rows && columns <= lhs.out_spacing());
-    assert!(bias.is_none_or(|bias| target.first_column + columns <= bias.len()));
+    assert!([scale, bias].into_iter().flatten().all(|vector| target.first_column + columns <= vector.len()));
     assert!(residual.is_none_or(|residual| residual.len() == target.out.len()));
     if rows == 0 || columns == 0 {
         return;
     }
     let (tiles, panels) = (rows.div_ceil(TILE_ROWS), columns.div_ceil(PANEL));
-    let fits_nearest_cache = depth * columns <= 4096;
+    let is_small = tiles <= 2 && depth * columns <= BLOCK_LINES * PANEL;
     let access = match rhs.0 {
         Layout::Packed(_) => Access::Packed,
-        Layout::Plain(m) if m.column_stride == 1 && columns % LANES == 0 && tiles <= 2 => Access::InPlace,
+        Layout::Plain(m) if m.column_stride == 1 && columns % LANES == 0 && is_small => Access::InPlace,
         Layout::Plain(_) => Access::PackEachBlock,
     };
-    let max_depth = if access == Access::InPlace && !fits_nearest_cache { STREAMED_DEPTH } else { BLOCK_DEPTH };
-    let depth_blocks = depth.div_ceil(max_depth).max(1);
+    // The order of the sums depends on the depth alone, so packing and threads change no bit of the result.
+    let depth_blocks = depth.div_ceil(BLOCK_DEPTH).max(1);
     let block_panels = BLOCK_LINES / depth.div_ceil(depth_blocks).max(1);
     let product = Product { lhs, rhs, target, access, depth_blocks, block_panels };
 
@@ -132,6 +130,23 @@ impl Product<'_> {
         }
     }
 
+    /// The block after this one of a large unpacked right side, spread over so many `calls` of the micro-kernel,
+    /// so that packing it does not wait for main memory.
+    fn upcoming(&self, depth: &Range<usize>, columns: &Range<usize>, calls: usize) -> Option<Upcoming> {
+        let Layout::Plain(matrix) = self.rhs.0 else { return None };
+        let (runs, run_len, run_stride) = match (matrix.row_stride, matrix.column_stride) {
+            _ if self.access != Access::PackEachBlock || matrix.rows * matrix.columns <= BLOCK_LINES * PANEL => {
+                return None;
+            }
+            (stride, 1) => (depth.len(), columns.len(), stride),
+            (1, stride) => (columns.len(), depth.len(), stride),
+            _ => return None,
+        };
+        let (row, column) = if depth.end < matrix.rows { (depth.end, columns.start) } else { (0, columns.end) };
+        let start = matrix.data.as_ptr().wrapping_add(row * matrix.row_stride + column * matrix.column_stride);
+        (column < matrix.columns).then(|| Upcoming { start, run_len, run_stride, runs_per_panel: runs.div_ceil(calls) })
+    }
+
     fn block(&self, rows: Range<usize>, columns: Range<usize>, index: usize, scratch: &mut Scratch) {
         let total_depth = self.rhs.shape()[0];
         let depth = share(total_depth, self.depth_blocks, index);
@@ -152,6 +167,7 @@ impl Product<'_> {
                 (scratch.lines.as_ptr().cast(), PANEL, depth.len() * PANEL, 0)
             }
         };
+        let upcoming = self.upcoming(&depth, &columns, rows.len().div_ceil(TILE_ROWS) * panels);
         let Target { out, first_column, epilogue } = *self.target;
         let first_column = first_column + columns.start;
         let epilogue = if is_last { *epilogue } else { Epilogue::default() };
@@ -162,9 +178,9 @@ impl Product<'_> {
             let offsets = self.lhs.locate(first..first + count, depth.clone(), &mut scratch.segments);
             assert!(offsets[..count].iter().all(|offset| offset + first_column + columns.len() <= out.len()));
             let mut step = self.lhs.step();
-            if step > 1 && panels >= 4 {
+            if step > PANEL && panels >= 3 {
                 gather(scratch, count, step, depth.len());
-                step = 1;
+                step = TILE_ROWS;
             }
             let prefetches = next_block > 0 && tile < UNROLL;
             let strip = Strip {
@@ -176,9 +192,14 @@ impl Product<'_> {
                 rhs_row_stride,
                 rhs_panel_stride,
                 ahead: if prefetches { (next_block + tile * (depth.len() / UNROLL) * PANEL) as isize } else { 0 },
+                upcoming: upcoming.map(|all| Upcoming {
+                    start: all.start.wrapping_add(tile * panels * all.runs_per_panel * all.run_stride),
+                    ..all
+                }),
                 out: out.as_ptr().wrapping_add(first_column),
                 offsets,
                 accumulate: index > 0,
+                scale: epilogue.scale.map(|scale| scale[first_column..].as_ptr()),
                 bias: epilogue.bias.map(|bias| bias[first_column..].as_ptr()),
                 residual: epilogue.residual.map(|residual| residual[first_column..].as_ptr()),
                 bounds: (afterwards != epilogue.activation).then_some(bounds),
@@ -196,25 +217,25 @@ impl Product<'_> {
     }
 }
 
-/// Copies a tile's strided segments into contiguous rows. Values a large power of two apart share a few cache
-/// sets, so they would be fetched again for every panel.
+/// Interleaves a tile's strided rows in one short run. Values a large power of two apart share a few cache sets,
+/// so they would be fetched again for every panel.
 fn gather(scratch: &mut Scratch, rows: usize, step: usize, depth: usize) {
-    const PITCH: usize = BLOCK_DEPTH + PANEL;
-    scratch.lhs.resize(TILE_ROWS * PITCH, 0.0);
-    let buffer: &mut [f32; TILE_ROWS * PITCH] = scratch.lhs.as_mut_slice().try_into().expect("just resized");
+    scratch.lhs.resize(BLOCK_DEPTH, [0.0; TILE_ROWS]);
     if scratch.segments.iter().map(|segment| segment.len).sum::<usize>() < depth {
-        buffer.fill(0.0);
+        scratch.lhs.fill([0.0; TILE_ROWS]);
     }
-    for segment in scratch.segments.drain(..) {
-        let starts: [_; TILE_ROWS] = std::array::from_fn(|row| segment.starts[row.min(rows - 1)]);
-        assert!(segment.depth + segment.len <= BLOCK_DEPTH);
-        for i in 0..segment.len {
-            for (row, start) in starts.iter().enumerate() {
-                // SAFETY: `Lhs` vouches for the segment, and the assertion for the buffer.
-                unsafe { *buffer.get_unchecked_mut(row * PITCH + segment.depth + i) = *start.add(i * step) };
-            }
+    for Segment { starts, depth, len } in scratch.segments.drain(..) {
+        let starts: [_; TILE_ROWS] = std::array::from_fn(|row| starts[row.min(rows - 1)]);
+        let columns = scratch.lhs[depth..depth + len].iter_mut().enumerate();
+        if (0..TILE_ROWS).all(|row| starts[row] == starts[0].wrapping_add(row)) {
+            // SAFETY: `Lhs` vouches for each row of the segment, and the six are adjacent.
+            columns
+                .for_each(|(i, column)| *column = unsafe { starts[0].add(i * step).cast::<[f32; TILE_ROWS]>().read() });
+        } else {
+            // SAFETY: `Lhs` vouches for each row of the segment.
+            columns.for_each(|(i, column)| *column = starts.map(|start| unsafe { *start.add(i * step) }));
         }
     }
-    let starts = std::array::from_fn(|row| buffer[row * PITCH..].as_ptr());
-    scratch.segments.push(Segment { starts, depth: 0, len: depth });
+    let first = scratch.lhs.as_flattened().as_ptr();
+    scratch.segments.push(Segment { starts: std::array::from_fn(|row| first.wrapping_add(row)), depth: 0, len: depth });
 }

@@ -19,6 +19,25 @@ pub(crate) struct Segment {
     pub len: usize,
 }
 
+/// Runs of an unpacked right side to prefetch, a few before each panel.
+#[derive(Clone, Copy)]
+pub(super) struct Upcoming {
+    pub start: *const f32,
+    pub run_len: usize,
+    pub run_stride: usize,
+    pub runs_per_panel: usize,
+}
+
+impl Upcoming {
+    #[inline(always)]
+    fn prefetch(&self, panel: usize) {
+        for run in panel * self.runs_per_panel..(panel + 1) * self.runs_per_panel {
+            let start = self.start.wrapping_add(run * self.run_stride);
+            (0..self.run_len + PANEL).step_by(PANEL).for_each(|at| prefetch(start.wrapping_add(at)));
+        }
+    }
+}
+
 /// Up to six rows of a product over some columns and one block of the depth.
 pub(super) struct Strip<'a> {
     pub rows: usize,
@@ -31,11 +50,13 @@ pub(super) struct Strip<'a> {
     pub rhs_panel_stride: usize,
     /// Where to start prefetching, relative to each panel.
     pub ahead: isize,
+    pub upcoming: Option<Upcoming>,
     pub out: *mut f32,
     /// Where each row starts, in `out` and in `residual`.
     pub offsets: [usize; TILE_ROWS],
     /// Whether `out` holds the sums of earlier blocks.
     pub accumulate: bool,
+    pub scale: Option<*const f32>,
     pub bias: Option<*const f32>,
     pub residual: Option<*const f32>,
     pub bounds: Option<[f32; 2]>,
@@ -44,8 +65,8 @@ pub(super) struct Strip<'a> {
 impl Strip<'_> {
     /// # Safety
     /// The first `rows` starts of each segment, and the matching rows of `rhs` up to the next multiple of eight
-    /// columns, must be readable. `columns` values must be readable at `bias` and at each offset from `residual`,
-    /// and be this thread's to write at each offset from `out`.
+    /// columns, must be readable. `columns` values must be readable at `scale`, `bias` and each offset from
+    /// `residual`, and be this thread's to write at each offset from `out`.
     pub(super) unsafe fn run(&self) {
         match self.rows {
             1 => self.run_rows::<1>(),
@@ -73,6 +94,7 @@ impl Strip<'_> {
             // SAFETY: the column is in range, so `run`'s conditions cover it.
             unsafe {
                 let mut value = if self.accumulate { sum + *self.out.add(at) } else { sum };
+                value *= self.scale.map_or(1.0, |scale| *scale.add(column));
                 value += self.bias.map_or(0.0, |bias| *bias.add(column));
                 value += self.residual.map_or(0.0, |residual| *residual.add(at));
                 *self.out.add(at) = self.bounds.map_or(value, |[low, high]| value.clamp(low, high));
@@ -119,6 +141,9 @@ vectorised! {
     fn tiles<const ROWS: usize, const VECTORS: usize>(strip: &Strip, panels: Range<usize>) {
         let (step, stride) = (strip.step, strip.rhs_row_stride);
         for panel in panels {
+            if let Some(upcoming) = &strip.upcoming {
+                upcoming.prefetch(panel);
+            }
             let (first_column, panel) = (panel * PANEL, strip.rhs.wrapping_add(panel * strip.rhs_panel_stride));
             let mut ahead = panel.wrapping_offset(strip.ahead);
             let mut sums = [[V::zero(); VECTORS]; ROWS];
@@ -137,9 +162,13 @@ vectorised! {
                             ahead = ahead.wrapping_add(PANEL);
                         }
                     }
-                    for _ in 0..left {
+                    while left >= 2 {
                         add_outer_product(&mut sums, &starts, at, rhs);
-                        (rhs, at) = (rhs.wrapping_add(stride), at + step);
+                        add_outer_product(&mut sums, &starts, at + step, rhs.add(stride));
+                        (rhs, at, left) = (rhs.wrapping_add(2 * stride), at + 2 * step, left - 2);
+                    }
+                    if left > 0 {
+                        add_outer_product(&mut sums, &starts, at, rhs);
                     }
                 }
                 if first_column + VECTORS * LANES > strip.columns {
@@ -151,6 +180,9 @@ vectorised! {
                 let at = |row: usize, vector: usize| strip.offsets[row] + first_column + vector * LANES;
                 if strip.accumulate {
                     each!(|r, v| sums[r][v] = sums[r][v] + V::read(strip.out.add(at(r, v))));
+                }
+                if let Some(scale) = strip.scale {
+                    each!(|r, v| sums[r][v] = sums[r][v] * V::read(scale.add(first_column + v * LANES)));
                 }
                 if let Some(bias) = strip.bias {
                     each!(|r, v| sums[r][v] = sums[r][v] + V::read(bias.add(first_column + v * LANES)));

@@ -138,13 +138,11 @@ pub fn matmul(pool: &Pool, lhs: Matrix, rhs: Rhs, epilogue: &Epilogue, out: &mut
     assert_eq!((lhs.columns, lhs.rows * columns), (depth, out.len()), "the shapes of a product must agree");
     epilogue.check(columns, out.len());
     if let Layout::Plain(rhs) = rhs.0
-        && (lhs.rows == 1 || columns == 1)
-        && (lhs.column_stride, rhs.row_stride) == (1, 1)
+        && (columns, lhs.column_stride, rhs.row_stride) == (1, 1, 1)
         && depth >= PANEL
     {
-        pool.for_each_chunk(out, 1, depth, |i, out| {
-            let (row, column) = if columns == 1 { (i * lhs.row_stride, 0) } else { (0, i * rhs.column_stride) };
-            out[0] = math::dot(&lhs.data[row..][..depth], &rhs.data[column..][..depth]);
+        pool.for_each_chunk(out, 1, depth, |row, out| {
+            out[0] = math::dot(&lhs.data[row * lhs.row_stride..][..depth], &rhs.data[..depth]);
         });
         return epilogue.apply(out);
     }

@@ -28,12 +28,16 @@ fn square(size: usize, [batch, height, width]: [usize; 3], padding: usize, chann
     Conv { window, in_channels: channels[0], out_channels: channels[1], groups: 1 }
 }
 
+/// Winograd's method rounds five times worse, as a sum of 25 times as many terms would.
+fn slack(conv: &Conv) -> usize {
+    if PackedFilter::new(Pool::serial(), conv, &noise(conv.filter_len(), 2)).is_winograd() { 25 } else { 1 }
+}
+
 fn check_forward(conv: &Conv, input: &[f32], extras: Extras) {
     let filter = noise(conv.filter_len(), 2);
     let expected =
         written(conv.output_len(), |out| f64::conv(Pool::serial(), conv, &widen(input), &widen(&filter), out));
-    let rounding = if PackedFilter::new(Pool::serial(), conv, &filter).is_winograd() { 5 } else { 1 };
-    let sizes = [conv.out_channels, conv.filter_len() / conv.out_channels * rounding * rounding];
+    let sizes = [conv.out_channels, conv.filter_len() / conv.out_channels * slack(conv)];
     on_each_backend(|pool| {
         for packed in [None, Some(&PackedFilter::new(pool, conv, &filter))] {
             check_epilogue(&expected, sizes, extras, |epilogue, out| {
@@ -59,7 +63,7 @@ fn check_gradients(conv: &Conv) {
     assert!((dot(&output, &wide_gradient) - dot(&of_filter, &wide_filter)).abs() < 1e-8);
     on_each_backend(|pool| {
         let actual = written(input.len(), |out| f32::conv_input_gradient(pool, conv, &gradient, &filter, out));
-        assert_close(&actual, &of_input, conv.window.taps() * conv.out_channels);
+        assert_close(&actual, &of_input, conv.window.taps() * conv.out_channels * slack(conv));
         let actual = written(filter.len(), |out| f32::conv_filter_gradient(pool, conv, &input, &gradient, out));
         assert_close(&actual, &of_filter, conv.window.output_pixels());
     });
@@ -97,7 +101,8 @@ fn winograd_convolutions() {
     ];
     for (input, padding, channels) in shapes {
         let conv = square(3, input, padding, channels);
-        assert!(PackedFilter::new(Pool::serial(), &conv, &noise(conv.filter_len(), 2)).is_winograd());
+        assert!(slack(&conv) > 1);
+        check_gradients(&conv);
         check(3, extras(), |extras| check_forward(&conv, &noise(conv.input_len(), 1), extras));
     }
 }

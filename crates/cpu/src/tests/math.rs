@@ -1,6 +1,8 @@
 use super::*;
 use crate::{Real, math};
 
+type Kernel<T> = fn(&mut [T]);
+
 /// Checks `kernel` at a spread of all finite floats, and at the special values.
 fn assert_within_ulps(kernel: fn(&mut [f32]), reference: fn(f64) -> f64) {
     let special = [0.0, -0.0, f32::INFINITY, f32::NEG_INFINITY, f32::NAN, 88.72, 88.73, -87.3, f32::MAX];
@@ -26,24 +28,12 @@ fn functions_are_within_three_units_in_the_last_place() {
 }
 
 #[test]
-fn both_gelus_follow_their_formulas() {
-    let inputs: Vec<f32> = noise(999, 1).iter().map(|x| x * 8.0).collect();
-    let exact = |x: f64| x / 2.0 * (1.0 + libm::erf(x / 2_f64.sqrt()));
-    let by_tanh = |x: f64| x / 2.0 * (1.0 + ((2.0 / std::f64::consts::PI).sqrt() * (x + 0.044715 * x.powi(3))).tanh());
-    for (activation, formula) in [(Activation::Gelu, exact as fn(f64) -> f64), (Activation::GeluTanh, by_tanh)] {
-        let mut actual = inputs.clone();
-        activation.apply(&mut actual);
-        assert_close(&actual, &widen(&inputs).into_iter().map(formula).collect::<Vec<_>>(), 0);
-    }
-}
-
-#[test]
 fn softmaxes_match_double_precision() {
     let special = prop::sample::select(vec![0.0, f32::NEG_INFINITY, f32::INFINITY, f32::NAN]);
     check(100, (prop_oneof![1..20_usize, 1..5000_usize], special), |(len, special)| {
         let mut row: Vec<f32> = noise(len, 1).iter().map(|x| x * 5.0).collect();
         row[len / 2] = special;
-        let pairs: [(fn(&mut [f32]), fn(&mut [f64])); 2] =
+        let pairs: [(Kernel<f32>, Kernel<f64>); 2] =
             [(f32::softmax, f64::softmax), (f32::log_softmax, f64::log_softmax)];
         for (kernel, reference) in pairs {
             let mut expected = widen(&row);

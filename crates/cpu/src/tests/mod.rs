@@ -1,6 +1,7 @@
 //! Seeded property tests of the fast kernels against plain references in double precision.
 
 mod conv;
+mod formula;
 mod gemm;
 mod math;
 mod pooling;
@@ -83,8 +84,15 @@ fn check_epilogue(
     kernel: impl Fn(&Epilogue, &mut [f32]),
 ) {
     let (bias, residual) = (extras.0.then(|| noise(columns, 7)), extras.1.then(|| noise(product.len(), 8)));
-    let epilogue = Epilogue { bias: bias.as_deref(), residual: residual.as_deref(), activation: extras.2 };
+    let scale = (extras.0 != extras.1).then(|| noise(columns, 9));
+    let epilogue = Epilogue {
+        scale: scale.as_deref(),
+        bias: bias.as_deref(),
+        residual: residual.as_deref(),
+        activation: extras.2,
+    };
     let finish = |(i, y): (usize, &f64)| {
+        let y = y * f64::from(epilogue.scale.map_or(1.0, |scale| scale[i % columns]));
         let y = y + f64::from(epilogue.bias.map_or(0.0, |b| b[i % columns]) + epilogue.residual.map_or(0.0, |r| r[i]));
         match extras.2 {
             Activation::Relu => y.max(0.0),

@@ -1,18 +1,15 @@
 //! Convolutions in two and three dimensions, ordinary and depthwise, and their gradients.
 
-use tensorferry_cpu::{Conv, Epilogue, PackedFilter, Pool};
+use tensorferry_cpu::{Conv, Epilogue, PackedFilter, Pool, Real as _};
 use tensorferry_ops_api::prelude::*;
 
 use crate::cache::Cache;
 use crate::differentiable::apply_alike;
 use crate::numbers::{cast, compute, expect_shape, in_precision};
 use crate::sliding::Sliding;
-use tensorferry_cpu::Real as _;
 
 pub(crate) fn register(registry: &mut Registry) {
-    registry.add("Conv2D Conv3D DepthwiseConv2dNative", |node| {
-        Ok(Forward { geometry: Geometry::of(node)?, packed: Cache::default() })
-    });
+    registry.add("Conv2D Conv3D DepthwiseConv2dNative", Forward::new);
     registry.add(
         "Conv2DBackpropInput Conv2DBackpropInputV2 Conv3DBackpropInput Conv3DBackpropInputV2 \
          DepthwiseConv2dNativeBackpropInput",
@@ -89,16 +86,28 @@ impl Geometry {
     }
 }
 
-struct Forward {
-    geometry: Geometry,
+pub(crate) struct Forward {
+    pub geometry: Geometry,
     packed: Cache<PackedFilter>,
 }
 
 impl Forward {
-    fn single(&self, pool: &Pool, conv: &Conv, input: &Tensor, filter: &Tensor, out: &mut [f32]) -> Result<()> {
+    pub(crate) fn new(node: &Node) -> Result<Self> {
+        Ok(Self { geometry: Geometry::of(node)?, packed: Cache::default() })
+    }
+
+    /// The convolution in single precision.
+    pub(crate) fn single(
+        &self,
+        pool: &Pool,
+        conv: &Conv,
+        [input, filter]: [&Tensor; 2],
+        epilogue: &Epilogue,
+        out: &mut [f32],
+    ) -> Result<()> {
         let weights = filter.as_slice()?;
         let packed = self.packed.get(filter, || PackedFilter::new(pool, conv, weights));
-        conv.run(pool, input.as_slice()?, (weights, packed.as_deref()), &Epilogue::default(), out);
+        conv.run(pool, input.as_slice()?, (weights, packed.as_deref()), epilogue, out);
         Ok(())
     }
 }
@@ -119,7 +128,9 @@ impl Op for Forward {
         let conv = self.geometry.conv(input.shape(), filter.shape())?;
         let (dtype, shape) = (input.dtype(), self.geometry.output_shape(&conv));
         let output = match dtype {
-            DType::F32 => compute(dtype, shape, |out| self.single(pool, &conv, &input, filter, out))?,
+            DType::F32 => {
+                compute(dtype, shape, |out| self.single(pool, &conv, [&input, filter], &Epilogue::default(), out))?
+            }
             _ => in_precision!(dtype, T => compute(dtype, shape, |out| {
                 T::conv(pool, &conv, cast::<T>(&input)?.as_slice()?, cast::<T>(filter)?.as_slice()?, out);
                 Ok(())

@@ -200,15 +200,26 @@ pub(crate) fn product(
         return Tensor::from_bytes(dtype, &plan.shape, bytes.into());
     }
     if let Some(cache) = cache.filter(|_| dtype == DType::F32 && plan.starts.len() == 1) {
-        let (lhs, rhs) = (plan.matrix(a.as_slice()?, 0, 0), plan.matrix(b.as_slice()?, 1, 0));
-        if rhs.columns() > 1
-            && let Some(packed) = cache.get(b, || Packed::new(pool, rhs))
-        {
-            return compute(dtype, &plan.shape, |out| {
-                tensorferry_cpu::matmul(pool, lhs, (&*packed).into(), &Epilogue::default(), out);
-                Ok(())
-            });
-        }
+        let matrices = [plan.matrix(a.as_slice()?, 0, 0), plan.matrix(b.as_slice()?, 1, 0)];
+        return compute(dtype, &plan.shape, |out| {
+            multiply(pool, matrices, (cache, b), &Epilogue::default(), out);
+            Ok(())
+        });
     }
     in_precision!(dtype, T => compute(dtype, &plan.shape, |out| plan.real::<T>(pool, operands, out)))
+}
+
+/// One product in single precision, whose right side is a view of `weights`.
+///
+/// With many rows, packing on the way costs a few percent, which is not worth a second copy of large weights.
+pub(crate) fn multiply(
+    pool: &Pool,
+    [lhs, rhs]: [Matrix; 2],
+    (cache, weights): (&Cache<Packed>, &Tensor),
+    epilogue: &Epilogue,
+    out: &mut [f32],
+) {
+    let worth_keeping = rhs.columns() > 1 && (lhs.rows() < 96 || weights.len() < 1 << 18);
+    let packed = if worth_keeping { cache.get(weights, || Packed::new(pool, rhs)) } else { None };
+    tensorferry_cpu::matmul(pool, lhs, packed.as_deref().map_or(rhs.into(), Into::into), epilogue, out);
 }

@@ -3,6 +3,8 @@
 use std::sync::{Arc, LazyLock};
 
 pub use tensorferry_ops_api::*;
+#[doc(hidden)]
+pub use tensorferry_ops_nn::fused;
 
 /// The built-in ops. Clone the registry to add your own.
 pub fn builtin() -> Arc<Registry> {

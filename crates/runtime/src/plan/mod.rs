@@ -1,6 +1,7 @@
 //! From a job to an immutable plan: [`program`] lowers the needed nodes, [`passes`] rewrites them, [`order`] sorts
 //! each frame and [`layout`] gives values their slots. A run then looks nothing up by name.
 
+mod fuse;
 mod layout;
 mod order;
 mod passes;

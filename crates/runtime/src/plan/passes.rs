@@ -16,10 +16,11 @@ const FOLD_BUDGET_ELEMENTS: usize = 1 << 28;
 /// Equal constants up to this size become one, so that the ops on them are seen to be duplicates.
 const SHARED_CONSTANT_BYTES: usize = 1024;
 
-/// A pass that fuses ops goes between these two: it replaces a task's kernel and inputs, and leaves the tasks that
-/// it has absorbed to be pruned.
+/// Fusion counts each value's readers, so it needs the dead tasks gone, and leaves more of them behind.
 pub(super) fn optimize(program: &mut Program) {
     simplify(program);
+    prune(program);
+    super::fuse::fuse(program);
     prune(program);
 }
 

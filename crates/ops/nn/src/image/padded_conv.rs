@@ -1,4 +1,6 @@
 //! The resize, mirror padding and convolution that `optimize_for_inference` fuses into one op.
+//!
+//! TensorFlow's fused kernel is right for the first image of a batch only. Here all match the unfused ops.
 
 use tensorferry_cpu::Real as _;
 use tensorferry_ops_api::prelude::*;

@@ -1,0 +1,178 @@
+//! Finds groups of tasks that one kernel can run: layers around a product, then chains of element-wise ops.
+//!
+//! The last task of a group becomes the fused one, and the others lose their only readers.
+
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use tensorferry_graph::{ArgDef, ArgType, Node, OpDef, Port};
+use tensorferry_ops::Op;
+use tensorferry_ops::fused::{self, Member, Operand, Part, Role};
+use tensorferry_tensor::Result;
+
+use super::Kind;
+use super::program::{Program, Source, Task};
+use crate::kernels::Kernel;
+
+/// A longer group would keep too many values alive, and too many blocks in the cache.
+const MAX_MEMBERS: usize = 24;
+
+impl Part for Kernel {
+    fn node(&self) -> &Node {
+        &self.node
+    }
+
+    fn op(&self) -> &dyn Op {
+        &*self.op
+    }
+}
+
+/// What decides whether a task can join a group.
+#[derive(Clone, Default)]
+struct Usage {
+    /// `None` if it cannot, or has joined one.
+    role: Option<Role>,
+    /// The tasks that read its first output, once for each read.
+    readers: Vec<usize>,
+    /// Whether it is fetched, a target, or a control input. Only the last member of a group may be.
+    exposed: bool,
+    /// Whether an input may be a reference, whose value depends on when it is read.
+    reads_reference: bool,
+    /// Whether it waits for a write through a reference.
+    follows_write: bool,
+}
+
+pub(super) fn fuse(program: &mut Program) {
+    let mut usage = survey(program);
+    for index in 0..usage.len() {
+        if matches!(usage[index].role, Some(Role::Convolution | Role::MatMul)) {
+            let group = layer_around(program, &usage, index);
+            replace(program, &mut usage, &group, fused::layer);
+        }
+    }
+    for index in (0..usage.len()).rev() {
+        if is_elementwise(&usage[index]) {
+            let group = chain_to(program, &usage, index);
+            replace(program, &mut usage, &group, |members| Ok(fused::chain(members)));
+        }
+    }
+}
+
+fn survey(program: &Program) -> Vec<Usage> {
+    let mut usage = vec![Usage::default(); program.tasks.len()];
+    let (mut followers, mut writers) = (vec![Vec::new(); usage.len()], Vec::new());
+    for (index, task) in program.tasks.iter().enumerate().filter(|(_, task)| task.needed) {
+        let is_plain = task.kind == Kind::Compute && task.kernel.effects.is_pure();
+        usage[index].role = Role::of(&task.kernel.node).filter(|_| is_plain);
+        for source in task.sources() {
+            let Some(from) = source.task() else { continue };
+            followers[from].push(index);
+            let Source::Output { port, .. } = source else {
+                usage[from].exposed = true;
+                continue;
+            };
+            let Task { kind, kernel, .. } = &program.tasks[from];
+            usage[index].reads_reference |=
+                *kind != Kind::Compute || kernel.outputs.get(port).is_none_or(|port| port.is_ref);
+            usage[from].readers.push(index);
+            usage[from].exposed |= port > 0;
+            usage[from].role = usage[from].role.filter(|_| port == 0);
+        }
+        if task.kernel.effects.writes && task.kernel.inputs.iter().any(|port| port.is_ref) {
+            writers.push(index);
+        }
+    }
+    program.targets.iter().for_each(|&target| usage[target].exposed = true);
+    for fetch in &program.fetches {
+        if let &Source::Output { task, port } = fetch {
+            (usage[task].exposed, usage[task].role) = (true, usage[task].role.filter(|_| port == 0));
+        }
+    }
+    while let Some(index) = writers.pop() {
+        if !std::mem::replace(&mut usage[index].follows_write, true) {
+            writers.extend(&followers[index]);
+        }
+    }
+    usage
+}
+
+/// Whether a task can wait until `last` runs. A variable that is read and written in one step is read first.
+fn can_wait(usage: &[Usage], task: usize, last: usize) -> bool {
+    !usage[task].exposed && !(usage[task].reads_reference && usage[last].follows_write)
+}
+
+fn is_elementwise(usage: &Usage) -> bool {
+    matches!(usage.role, Some(Role::Affine | Role::Activation | Role::Elementwise))
+}
+
+fn layer_around(program: &Program, usage: &[Usage], product: usize) -> Vec<usize> {
+    let mut group = vec![product];
+    if let (Some(Role::Convolution), Some(before)) = (usage[product].role, program.tasks[product].inputs[0].task())
+        && usage[before].role == Some(Role::Padding)
+        && usage[before].readers == [product]
+        && can_wait(usage, before, product)
+    {
+        group.insert(0, before);
+    }
+    while let [next] = usage[group[group.len() - 1]].readers[..]
+        && let Some(role @ (Role::Affine | Role::Normalisation | Role::Activation)) = usage[next].role
+        && group.len() < MAX_MEMBERS
+        && group.iter().all(|&member| can_wait(usage, member, next))
+    {
+        group.push(next);
+        if role == Role::Activation {
+            break;
+        }
+    }
+    group
+}
+
+/// Grows backwards from `last`, latest first, so that a task's readers are decided before it is.
+fn chain_to(program: &Program, usage: &[Usage], last: usize) -> Vec<usize> {
+    let producers = |task: usize| program.tasks[task].inputs.iter().filter_map(|input| input.task());
+    let (mut group, mut candidates) = (vec![last], producers(last).collect::<BTreeSet<_>>());
+    while let Some(task) = candidates.pop_last().filter(|_| group.len() < MAX_MEMBERS) {
+        let is_private = usage[task].readers.iter().all(|reader| group.contains(reader));
+        if is_private && is_elementwise(&usage[task]) && can_wait(usage, task, last) {
+            group.push(task);
+            candidates.extend(producers(task));
+        }
+    }
+    group.reverse();
+    group
+}
+
+/// Makes the last task of `group` run all of it.
+fn replace(program: &mut Program, usage: &mut [Usage], group: &[usize], make: fn(Vec<Member>) -> Result<Box<dyn Op>>) {
+    let &[first, .., last] = group else { return };
+    let (mut inputs, mut ports, mut members) = (Vec::new(), Vec::new(), Vec::new());
+    for Task { kernel, inputs: sources, .. } in group.iter().map(|&task| &program.tasks[task]) {
+        let operand = |(&source, &port): (&Source, &Port)| {
+            if let Some(member) = group.iter().position(|&task| source.task() == Some(task)) {
+                return Operand::Member(member);
+            }
+            Operand::Input(inputs.iter().position(|&known| known == source).unwrap_or_else(|| {
+                inputs.push(source);
+                ports.push(port);
+                inputs.len() - 1
+            }))
+        };
+        members
+            .push(Member { part: kernel.clone(), operands: sources.iter().zip(&kernel.inputs).map(operand).collect() });
+    }
+    let name = members.iter().map(|member| member.part.node().op()).collect::<Vec<_>>().join("+");
+    let arg =
+        |port: &Port| ArgDef { name: String::new(), dtype: ArgType::Fixed(port.dtype), count: None, is_ref: false };
+    let outputs = vec![arg(&program.tasks[last].kernel.outputs[0])];
+    let mut node = Node::new(&program.tasks[first].kernel.node.name, &name, []);
+    node.set_def(Arc::new(OpDef { name, inputs: ports.iter().map(arg).collect(), outputs, ..Default::default() }));
+    let Ok(kernel) = make(members).and_then(|op| Kernel::new(node, op)) else { return };
+
+    let control: BTreeSet<_> = group.iter().flat_map(|&task| &program.tasks[task].control).copied().collect();
+    let task = &mut program.tasks[last];
+    (task.kernel, task.inputs, task.control) = (Arc::new(kernel), inputs, control.into_iter().collect());
+    group.iter().for_each(|&task| usage[task].role = None);
+}

@@ -1,0 +1,225 @@
+//! Fused plans against the same graphs run as written.
+
+use std::sync::Arc;
+
+use tensorferry_graph::{Attr, Graph, Node, Output};
+use tensorferry_ops::Sampler;
+use tensorferry_ops::testing::{assert_close, i32s, random, sampler};
+use tensorferry_tensor::{DType, Result, Tensor};
+
+use crate::functions::Functions;
+use crate::kernels::Kernels;
+use crate::plan::program::Program;
+use crate::plan::{Job, Kind, passes};
+use crate::{Session, SessionOptions};
+
+#[derive(Default)]
+struct Case {
+    graph: Graph,
+    feeds: Vec<(Output, Tensor)>,
+}
+
+impl Case {
+    fn feed(&mut self, shape: &[usize]) -> Output {
+        let output = self.graph.add_renamed(Node::placeholder("x", DType::F32)).into();
+        self.feeds.push((output, random(DType::F32, shape, self.feeds.len() as i64 + 1)));
+        output
+    }
+
+    fn constant(&mut self, value: Tensor) -> Output {
+        self.graph.add_renamed(Node::constant("c", value)).into()
+    }
+
+    fn with(&mut self, op: &str, inputs: &[Output], attrs: &[(&str, Attr)]) -> Output {
+        let dtypes: Vec<_> = inputs.iter().map(|&input| self.graph.dtype(input).unwrap()).collect();
+        let node =
+            attrs.iter().fold(Node::new(op, op, inputs.to_vec()), |node, (name, value)| node.with(name, value.clone()));
+        self.graph.add_renamed(node.with_input_types(&dtypes).unwrap()).into()
+    }
+
+    fn op(&mut self, op: &str, inputs: &[Output]) -> Output {
+        self.with(op, inputs, &[])
+    }
+
+    fn conv(&mut self, op: &str, x: Output, filter: &[usize], stride: i64) -> Output {
+        let inputs = [x, self.feed(filter)];
+        self.with(op, &inputs, &[("strides", vec![1, stride, stride, 1].into()), ("padding", "SAME".into())])
+    }
+
+    fn batch_norm(&mut self, x: Output, channels: usize) -> Output {
+        let [scale, offset, mean] = [(); 3].map(|()| self.feed(&[channels]));
+        let variance = self.constant(Tensor::full([channels], 0.7_f32).unwrap());
+        self.with("FusedBatchNormV3", &[x, scale, offset, mean, variance], &[("is_training", false.into())])
+    }
+
+    /// The ops that compute something in the optimised plan.
+    fn steps(&self, fetches: &[Output]) -> Vec<String> {
+        let job =
+            Job { feeds: self.feeds.iter().map(|feed| feed.0).collect(), fetches: fetches.into(), targets: vec![] };
+        let (kernels, functions) =
+            (Kernels::for_graph(&self.graph), Functions::new(Arc::default(), SessionOptions::default()));
+        let kernel = |id| kernels.get(&self.graph, id, &functions);
+        let mut program = Program::lower(&self.graph, &job, &job.needed(&self.graph), kernel).unwrap();
+        passes::optimize(&mut program);
+        let computing = program.tasks.iter().filter(|task| task.needed && task.kind == Kind::Compute);
+        computing.map(|task| task.kernel.node.op().to_owned()).collect()
+    }
+
+    fn session(&self, optimize: bool) -> Session {
+        Session::new(Arc::new(self.graph.clone()), SessionOptions { optimize, threads: 2, ..SessionOptions::default() })
+    }
+
+    /// Compares the plans, and checks that packing the weights on a later run changes no bit.
+    fn compare(&self, fetches: &[Output]) -> Result<()> {
+        let (expected, session) = (self.session(false).run(&self.feeds, fetches, &[]), self.session(true));
+        let actual = session.run(&self.feeds, fetches, &[]);
+        assert_eq!(
+            actual.as_ref().err().map(|error| error.root_cause()),
+            expected.as_ref().err().map(|error| error.root_cause())
+        );
+        let actual = actual?;
+        actual.iter().zip(&expected?).for_each(|(actual, expected)| assert_close(actual, expected, 1e-4));
+        (0..2).for_each(|_| assert!(session.run(&self.feeds, fetches, &[]).unwrap() == actual));
+        Ok(())
+    }
+}
+
+fn choose<'a, T>(sampler: &mut Sampler, options: &'a [T]) -> &'a T {
+    &options[sampler.below(options.len())]
+}
+
+/// Some of the trailing axes of `shape`, with some of them 1.
+fn broadcastable(sampler: &mut Sampler, shape: &[usize]) -> Vec<usize> {
+    let kept = *choose(sampler, &[0, 1, 1, shape.len(), shape.len(), shape.len()]);
+    shape[shape.len() - kept..].iter().map(|&size| if sampler.below(5) == 0 { 1 } else { size }).collect()
+}
+
+#[test]
+fn a_residual_block_is_two_steps() {
+    let mut case = Case::default();
+    let (x, paddings) = (case.feed(&[2, 9, 8, 24]), case.constant(i32s([4, 2], &[0, 0, 1, 2, 2, 0, 0, 0])));
+    let y = case.op("Pad", &[x, paddings]);
+    let y = case.conv("DepthwiseConv2dNative", y, &[3, 3, 24, 1], 2);
+    let y = case.batch_norm(y, 24);
+    let y = case.op("Relu6", &[y]);
+    let y = case.conv("Conv2D", y, &[3, 3, 24, 19], 1);
+    let (y, shortcut) = (case.batch_norm(y, 19), case.feed(&[2, 6, 5, 19]));
+    let y = case.op("Add", &[shortcut, y]);
+    let y = case.op("Relu", &[y]);
+    assert_eq!(
+        case.steps(&[y]),
+        ["Pad+DepthwiseConv2dNative+FusedBatchNormV3+Relu6", "Conv2D+FusedBatchNormV3+Add+Relu"]
+    );
+    case.compare(&[y]).unwrap();
+}
+
+#[test]
+fn random_layers_match() {
+    for seed in 1..120 {
+        let (mut case, sampler) = (Case::default(), &mut sampler(seed));
+        let (rows, inputs, channels) = (1 + sampler.below(9), 1 + sampler.below(50), 1 + sampler.below(40));
+        let (mut y, shape) = if seed % 2 == 0 {
+            let operands = [case.feed(&[rows, inputs]), case.feed(&[channels, inputs])];
+            (case.with("MatMul", &operands, &[("transpose_b", true.into())]), vec![rows, channels])
+        } else {
+            let x = case.feed(&[2, rows, 5, inputs]);
+            (case.conv("Conv2D", x, &[2, 2, inputs, channels], 1), vec![2, rows, 5, channels])
+        };
+        for _ in 0..sampler.below(5) {
+            let other = case.feed(&broadcastable(sampler, &shape));
+            y = match *choose(sampler, &["Add", "AddV2", "Sub", "Mul", "BiasAdd", "FusedBatchNorm"]) {
+                "FusedBatchNorm" => case.batch_norm(y, channels),
+                op => case.op(op, choose::<[Output; 2]>(sampler, &[[y, other], [y, other], [other, y]])),
+            };
+        }
+        let y = case.op(choose::<&str>(sampler, &["Relu", "Relu6", "LeakyRelu", "Sigmoid", "Tanh"]), &[y]);
+        assert_eq!(case.steps(&[y]).len(), 1);
+        // Some draws are invalid, and must then fail alike.
+        case.compare(&[y]).ok();
+    }
+}
+
+#[test]
+fn random_chains_match() {
+    let unary = [
+        "Relu",
+        "Relu6",
+        "LeakyRelu",
+        "Sigmoid",
+        "Tanh",
+        "Abs",
+        "Erf",
+        "Exp",
+        "Neg",
+        "Square",
+        "Sqrt",
+        "Rsqrt",
+        "Reciprocal",
+    ];
+    let binary = [
+        "Add",
+        "Sub",
+        "Mul",
+        "RealDiv",
+        "Maximum",
+        "Minimum",
+        "SquaredDifference",
+        "ReluGrad",
+        "SigmoidGrad",
+        "TanhGrad",
+    ];
+    let mut fused = 0;
+    for seed in 1..300 {
+        let (mut case, sampler) = (Case::default(), &mut sampler(seed));
+        let shape = [sampler.below(6), 1 + sampler.below(30), 1 + sampler.below(70)];
+        let mut values: Vec<_> = (0..3).map(|_| case.feed(&broadcastable(sampler, &shape))).collect();
+        for _ in 0..2 + sampler.below(6) {
+            let [last, other] = [values[values.len() - 1], *choose(sampler, &values)];
+            values.push(match sampler.below(7) {
+                0 => {
+                    let exponent = case.constant(Tensor::scalar(*choose(sampler, &[2.0_f32, 3.0, 4.0])));
+                    case.op("Pow", &[last, exponent])
+                }
+                1..3 => case.op(choose::<&str>(sampler, &unary), &[*choose(sampler, &[last, last, other])]),
+                _ => case.op(
+                    choose::<&str>(sampler, &binary),
+                    choose::<[Output; 2]>(sampler, &[[last, other], [other, last]]),
+                ),
+            });
+        }
+        let fetches = [values[values.len() - 1], *choose(sampler, &values)];
+        fused += usize::from(case.compare(&fetches).is_ok() && case.steps(&fetches).iter().any(|op| op.contains('+')));
+    }
+    assert!(fused > 100, "only {fused} cases were fused and valid");
+}
+
+#[test]
+fn what_others_need_stays_a_step_and_errors_name_their_node() {
+    let mut case = Case::default();
+    let (x, bias) = (case.feed(&[1, 4, 4, 3]), case.feed(&[5]));
+    let product = case.conv("Conv2D", x, &[1, 1, 3, 2], 1);
+    let normalised = case.batch_norm(product, 2);
+    let y = case.op("BiasAdd", &[normalised, bias]);
+    assert_eq!(case.steps(&[y, product]), ["Conv2D", "FusedBatchNormV3", "BiasAdd"]);
+    assert_eq!(case.steps(&[y, normalised.node.output(1)]), ["Conv2D", "FusedBatchNormV3", "BiasAdd"]);
+    let message = case.compare(&[y]).unwrap_err().to_string();
+    assert!(message.contains("node 'BiasAdd' (BiasAdd)") && message.contains("[5]"), "{message}");
+}
+
+#[test]
+fn a_variable_is_read_before_a_write_that_a_later_member_waits_for() {
+    let mut case = Case::default();
+    let variable = case.with(
+        "VariableV2",
+        &[],
+        &[("dtype", DType::F32.into()), ("shape", tensorferry_tensor::Shape::from([1, 1]).into())],
+    );
+    let [old, new] = [2.0_f32, 5.0].map(|value| case.constant(Tensor::full([1, 1], value).unwrap()));
+    let [start, assign] = [old, new].map(|value| case.op("Assign", &[variable, value]));
+    let products = ["MatMul", "Mul"].map(|op| case.op(op, &[variable, old]));
+    for sum in products.map(|product| case.op("Add", &[product, assign])) {
+        let session = case.session(true);
+        session.run(&[], &[start], &[]).unwrap();
+        assert_eq!(session.run(&[], &[sum], &[]).unwrap()[0].to_f64().unwrap(), 2.0 * 2.0 + 5.0);
+    }
+}
