@@ -10,7 +10,8 @@ use signal_hook::consts::SIGINT;
 use tensorferry_formats::{ModelFiles, checkpoint, npy, npz, output};
 use tensorferry_graph::{Graph, NodeId, Output};
 use tensorferry_runtime::{
-    FileAccess, Interrupt, Model, RunOptions, Session, SessionOptions, Unsupported, Variable, unsupported_ops,
+    FileAccess, Interrupt, Model, QueueRunners, RunOptions, Session, SessionOptions, Unsupported, Variable,
+    unsupported_ops,
 };
 use tensorferry_tensor::{Context, DType, Result, Tensor, ensure, error};
 
@@ -94,8 +95,10 @@ fn parse_seconds(text: &str) -> Result<Duration, String> {
 /// A model after its checkpoint and its `--init` ops.
 pub struct Job<'a> {
     args: &'a JobArgs,
+    /// Before the model, so that they stop before an archive's files go.
+    runners: QueueRunners,
     model: Model,
-    session: Session,
+    session: Arc<Session>,
     options: RunOptions,
     feeds: Vec<(Output, Tensor)>,
     pub fetches: Vec<Output>,
@@ -128,12 +131,16 @@ impl<'a> Job<'a> {
             return Err(error.context(format!("cannot run {}", model.files.graph_file.display())));
         }
 
-        let options = RunOptions { timeout: args.timeout, interrupt: on_ctrl_c()? };
-        let session = model.session_with(session_options, &options)?;
-        let job = Self { args, model, session, options, feeds, fetches, targets };
+        let mut options = RunOptions { timeout: args.timeout, interrupt: on_ctrl_c()? };
+        let session = Arc::new(model.session_with(session_options, &options)?);
+        let runners = QueueRunners::new(&model, session.clone(), feeds.clone(), &options.interrupt);
+        options.interrupt = runners.interrupt().clone();
+        let mut job = Self { args, runners, model, session, options, feeds, fetches, targets };
         for init in inits {
+            job.runners.start_for(&[], &[init])?;
             job.step(&[], &[init])?;
         }
+        job.runners.start_for(&job.fetches, &job.targets)?;
         Ok(job)
     }
 
@@ -143,7 +150,7 @@ impl<'a> Job<'a> {
     }
 
     pub fn step(&self, fetches: &[Output], targets: &[NodeId]) -> Result<Vec<Tensor>> {
-        self.session.run_with(&self.options, &self.feeds, fetches, targets)
+        self.session.run_with(&self.options, &self.feeds, fetches, targets).map_err(|error| self.runners.explain(error))
     }
 
     /// Writes `--out` and `--save`, and returns the fetched values by name.

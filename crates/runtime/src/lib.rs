@@ -7,11 +7,13 @@ mod gradient;
 mod kernels;
 mod model;
 mod plan;
+mod queue_runners;
 mod session;
 mod support;
 
 pub use files::FileAccess;
 pub use model::{Model, SavedVariable};
+pub use queue_runners::QueueRunners;
 pub use session::{RunOptions, Session, SessionOptions};
 pub use support::{Unsupported, unsupported_ops};
 pub use tensorferry_ops::{Interrupt, Variable};

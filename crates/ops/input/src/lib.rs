@@ -7,10 +7,12 @@ mod cross;
 mod data;
 mod files;
 mod hash;
+mod image;
 mod padding;
 mod parse;
 mod queue;
 mod strings;
+mod summary;
 mod table;
 mod text;
 
@@ -24,8 +26,10 @@ pub fn register(registry: &mut Registry) {
     data::register(registry);
     files::register(registry);
     hash::register(registry);
+    image::register(registry);
     parse::register(registry);
     queue::register(registry);
+    summary::register(registry);
     table::register(registry);
     text::register(registry);
 }

@@ -1,0 +1,3 @@
+//! The runtime, through its public API.
+
+mod input;
