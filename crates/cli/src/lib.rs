@@ -4,6 +4,7 @@ mod bench;
 mod ckpt;
 mod common;
 mod completions;
+mod convert;
 mod inspect;
 mod job;
 mod model;
@@ -31,6 +32,8 @@ struct Cli {
 enum Command {
     /// Describe a model: its inputs, outputs, variables and unsupported ops
     Inspect(inspect::Inspect),
+    /// Convert a model to Keras 3 source and weights, and check the result
+    Convert(convert::Convert),
     /// Run a model: restore it, run its targets, evaluate its fetches
     Run(run::RunArgs),
     /// Time one step of a model
@@ -52,6 +55,7 @@ impl Command {
             Self::Run(args) => run::run(args),
             Self::Bench(args) => bench::run(args),
             Self::Inspect(command) => command.run(),
+            Self::Convert(command) => command.run(),
             Self::Freeze(command) => command.run(),
             Self::Export(command) => command.run(),
             Self::Ckpt(command) => command.run(),

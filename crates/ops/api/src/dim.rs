@@ -37,6 +37,11 @@ impl Dim {
         self.value() == Some(value)
     }
 
+    /// The value if each symbol, known by its number, had the value that `symbol` gives.
+    pub fn evaluate(&self, symbol: impl Fn(u64) -> i64) -> i64 {
+        self.symbols.iter().fold(self.factor, |product, &number| product.saturating_mul(symbol(number)))
+    }
+
     pub fn product<'a>(dims: impl IntoIterator<Item = &'a Dim>) -> Self {
         dims.into_iter().fold(Self::from(1i64), |product, dim| &product * dim)
     }

@@ -1,0 +1,264 @@
+//! Writes `model.py`, and says where Keras will look for each weight.
+
+mod functions;
+mod models;
+mod module;
+mod naming;
+mod ops;
+mod order;
+mod scopes;
+mod writer;
+
+use std::collections::HashMap;
+
+use tensorferry_graph::NodeId;
+use tensorferry_tensor::{Result, ensure, error};
+
+use crate::keras::Traits;
+use crate::net::Net;
+use crate::python::{Expr, Function, Stmt, docstring, layer_name, snake_case, unique};
+use crate::weights::Recipe;
+use models::Model;
+use module::Module;
+use naming::Namer;
+use scopes::{Body, Line};
+pub use writer::hint;
+use writer::{Writer, schedule};
+
+const HELPERS: &str = include_str!("helpers.py.in");
+const LOAD: &str = r#"def load():
+    model = build()
+    model.load_weights(Path(__file__).with_name("model.weights.h5"))
+    return model"#;
+
+/// A Keras weight, and how to find it.
+pub struct Placed {
+    /// Its dataset in `model.weights.h5`.
+    pub dataset: String,
+    /// The names for `get_layer`, from the outermost model in.
+    pub layers: Vec<String>,
+    /// The attributes that lead from that layer to the weight.
+    pub attributes: Vec<String>,
+    /// The class of that layer.
+    pub class: String,
+    pub recipe: Recipe,
+}
+
+impl Placed {
+    /// As `generator/fc1/kernel`. Unlike Keras's `weight.path`, it is unique.
+    pub fn path(&self) -> String {
+        [&self.layers[..], &self.attributes].concat().join("/")
+    }
+
+    /// Whether it is a batch norm's moving mean or variance.
+    pub fn is_statistic(&self) -> bool {
+        self.attributes.last().is_some_and(|name| ["moving_mean", "moving_variance"].contains(&name.as_str()))
+    }
+
+    pub fn is_trainable(&self) -> bool {
+        self.recipe.is_trainable() && !self.is_statistic()
+    }
+}
+
+pub struct Program {
+    pub source: String,
+    pub weights: Vec<Placed>,
+}
+
+pub struct Header<'a> {
+    pub file_name: &'a str,
+    /// The names of the outputs in the original.
+    pub outputs: &'a [String],
+    /// The value of each constant in [`Traits::pins`] that a layer uses.
+    pub constants: &'a [(String, f64)],
+}
+
+pub fn emit(net: &Net, traits: Traits, header: &Header) -> Result<Program> {
+    let mut names: Vec<String> = Vec::new();
+    for &input in &net.inputs {
+        let name = Some(layer_name(hint(&net[input].place.name)))
+            .filter(|name| !name.is_empty() && !naming::is_automatic(name));
+        let is_op = name.as_ref().is_some_and(|name| tensorferry_graph::op_def(naming::without_number(name)).is_some());
+        names.push(unique(&name.filter(|_| !is_op).unwrap_or("inputs".into()), |name| {
+            names.iter().any(|own| own == name)
+        }));
+    }
+    let namer = Namer::new(net, &names);
+    let name = Some(layer_name(&namer.root.join("_"))).filter(|name| !name.is_empty()).unwrap_or("model".into());
+    let mut module = Module::new(traits, namer);
+    let mut body = main_body(&mut module, net, &names, header.outputs)?;
+
+    let mut models = models::extract(&mut module, &mut body);
+    let mut weights = Vec::new();
+    place(&module, &models::keras_order(&body), "", &[], &mut weights);
+    let inputs = names.into_iter().zip(net.inputs.iter().map(|&input| net.fact(input).clone())).collect();
+    models.push(Model { function: "build".into(), name, body, inputs });
+    let functions = write_functions(&mut module, models);
+    Ok(Program { source: assemble(&module, functions, header), weights })
+}
+
+fn main_body(module: &mut Module, net: &Net, input_names: &[String], output_names: &[String]) -> Result<Body> {
+    let named = |(name, &input): (&String, _)| module.vars.named(name, Some(net.fact(input).clone()));
+    let inputs: Vec<Expr> = input_names.iter().zip(&net.inputs).map(named).collect();
+    let values = net.inputs.iter().copied().zip(inputs.iter().cloned()).collect();
+    let mut writer = Writer { module, net, is_eager: false, values, attributes: HashMap::new() };
+    let mut lines = Vec::new();
+    for (id, scope) in scoped(net) {
+        for statement in writer.node(id) {
+            if let Stmt::Assign { target, value } = statement {
+                lines.push(Line { target, value, scope: scope.clone() });
+            }
+        }
+    }
+    let outputs = writer.tensors(&net.outputs);
+    if let Some((node, op)) = module.refused.first() {
+        let mut ops: Vec<&str> = module.refused.iter().map(|(_, op)| op.as_str()).collect();
+        ops.sort_unstable();
+        ops.dedup();
+        let cause = error!(Unimplemented, "Keras has no equivalent of how this model uses: {}", ops.join(", "));
+        return Err(cause
+            .context(format!("cannot convert node '{node}' ({op})"))
+            .hint("choose an --output before it, or an --input after it"));
+    }
+    for (&output, name) in net.outputs.iter().zip(output_names) {
+        ensure!(net[output].varies, "output '{name}' does not depend on any input");
+    }
+    let outputs = outputs.ok_or_else(|| error!(Internal, "an output has no value"))?;
+    for (output, name) in outputs.iter().zip(output_names).filter(|_| output_names.len() > 1) {
+        if let crate::python::Head::Var(var) = output.head
+            && !module.vars.0[var].is_named
+        {
+            module.vars.0[var].hint =
+                crate::python::identifier(hint(tensorferry_graph::split_tensor_name(name).0), "output");
+            module.vars.0[var].is_named = true;
+        }
+    }
+    Ok(Body { inputs, lines, outputs })
+}
+
+/// The nodes in order, each with its scope. A value that several scopes share was built once, in the first of
+/// them. It moves out in front, so that the first looks like the others.
+fn scoped(net: &Net) -> Vec<(NodeId, Vec<String>)> {
+    let uses = net.uses();
+    let mut net = net.clone();
+    let scope = |net: &Net, id: NodeId| -> Vec<String> {
+        net[id].place.name.rsplit('/').skip(1).map(str::to_owned).collect::<Vec<_>>().into_iter().rev().collect()
+    };
+    for id in (0..net.len()).rev().map(NodeId::new) {
+        let own = scope(&net, id);
+        let shared = |reader: &NodeId| scope(&net, *reader).iter().zip(&own).take_while(|(a, b)| a == b).count();
+        let depths: Vec<usize> = uses.readers(id).iter().map(shared).collect();
+        let Some(&depth) =
+            depths.iter().min().filter(|&&depth| depth < own.len() && depths.iter().any(|&other| other > depth))
+        else {
+            continue;
+        };
+        let from_outside = net[id]
+            .inputs
+            .iter()
+            .all(|input| !net[*input].varies || !scope(&net, input.node).starts_with(&own[..=depth]));
+        if from_outside && net.layer(id.into()).is_none_or(|layer| !layer.has_weights()) {
+            let order = net[id]
+                .inputs
+                .iter()
+                .filter(|&&input| net[input].varies)
+                .map(|&input| net[input].place.order)
+                .max()
+                .unwrap_or(0);
+            let name = [&own[..depth], &[hint(&net[id].place.name).to_owned()]].concat().join("/");
+            net.node_mut(id).place = crate::net::Place { name: name.into(), order };
+        }
+    }
+    schedule(&net).into_iter().map(|id| (id, scope(&net, id))).collect()
+}
+
+/// Lists the weights of a model's layers, which are in Keras's order.
+fn place(module: &Module, layers: &[usize], group: &str, names: &[String], weights: &mut Vec<Placed>) {
+    let mut seen: HashMap<&str, usize> = HashMap::new();
+    for entry in layers.iter().map(|&layer| &module.entries[layer]) {
+        let count = seen.entry(&entry.class).or_default();
+        let suffix = if *count == 0 { String::new() } else { format!("_{count}") };
+        *count += 1;
+        let group = format!("{group}layers/{}{suffix}/", snake_case(&entry.class));
+        let names = [names, std::slice::from_ref(&entry.name)].concat();
+        weights.extend(entry.weights.iter().map(|held| Placed {
+            dataset: format!(
+                "{group}{}vars/{}",
+                held.attributes.iter().map(|name| format!("{name}/")).collect::<String>(),
+                held.index
+            ),
+            layers: names.clone(),
+            attributes: [&held.attributes[..], std::slice::from_ref(&held.name)].concat(),
+            class: entry.class.clone(),
+            recipe: held.recipe.clone(),
+        }));
+        place(module, &entry.layers, &group, &names, weights);
+    }
+}
+
+/// The helpers, each with its name.
+fn helpers() -> impl DoubleEndedIterator<Item = (&'static str, &'static str)> {
+    HELPERS.trim_end().split("\n\n\n").collect::<Vec<_>>().into_iter().filter_map(|text| {
+        let line = text.lines().find(|line| !line.starts_with('@'))?;
+        Some((line.split([' ', '(']).nth(1)?, text))
+    })
+}
+
+fn write_functions(module: &mut Module, mut models: Vec<Model>) -> Vec<String> {
+    let shared: Vec<Vec<Stmt>> = models.iter_mut().map(|model| model.hoist_shared(module)).collect();
+    let mut globals: Vec<String> =
+        models.iter().map(|model| model.function.clone()).chain(helpers().map(|(name, _)| name.into())).collect();
+    let mut functions =
+        functions::extract(module, &mut models.iter_mut().map(|model| &mut model.body).collect::<Vec<_>>(), &globals);
+    globals.extend(functions.iter().map(|function| function.name.clone()));
+    for (model, shared) in models.iter().zip(shared) {
+        let body =
+            [shared, model.input_statements(), functions::roll(module, &model.body), vec![model.return_statement()]];
+        functions.push(Function { name: model.function.clone(), params: Vec::new(), body: body.concat() });
+    }
+    functions.into_iter().map(|function| function.print(&module.vars, &globals, 0).join("\n")).collect()
+}
+
+/// Whether the code has `name` where an expression starts, and not as part of a longer name or of a string.
+fn mentions(code: &str, name: &str) -> bool {
+    let is_word = |letter: char| letter.is_ascii_alphanumeric() || "_.\"".contains(letter);
+    code.match_indices(name).any(|(at, _)| {
+        !code[..at].ends_with(is_word)
+            && (name.ends_with('.') || code[at + name.len()..].starts_with(['(', ',', ')', '\n']))
+    })
+}
+
+fn assemble(module: &Module, functions: Vec<String>, header: &Header) -> String {
+    let class = |class: &module::Class| {
+        format!(
+            "@keras.saving.register_keras_serializable()\nclass {}(layers.Layer):\n{}",
+            class.name,
+            class.lines.join("\n")
+        )
+    };
+    let mut blocks: Vec<String> = module.classes.iter().map(class).chain(functions).chain([LOAD.to_owned()]).collect();
+    // A helper may use those before it.
+    for (name, text) in helpers().rev() {
+        if blocks.iter().any(|block| mentions(block, name)) {
+            blocks.insert(0, text.to_owned());
+        }
+    }
+    let code = blocks.join("\n\n\n");
+    let title = docstring(&format!("Converted from {}. report.md says how it was checked.", header.file_name));
+    let mut top = format!("{title}\n\nfrom pathlib import Path\n\nimport keras\n");
+    if mentions(&code, "np.") {
+        top += "import numpy as np\n";
+    }
+    let modules: Vec<&str> = ["initializers", "layers", "ops", "regularizers"]
+        .into_iter()
+        .filter(|name| mentions(&code, &format!("{name}.")))
+        .collect();
+    if !modules.is_empty() {
+        top += &format!("from keras import {}\n", modules.join(", "));
+    }
+    if !header.constants.is_empty() {
+        top += "\n# In 1.x this was fed. Here it applies in training only.\n";
+        top.extend(header.constants.iter().map(|(name, value)| format!("{name} = {value:?}\n")));
+    }
+    format!("{top}\n\n{code}\n")
+}
