@@ -15,6 +15,7 @@ mod display;
 mod dtype;
 mod element;
 mod error;
+mod recycle;
 mod shape;
 mod tensor;
 

@@ -8,6 +8,7 @@ use bytes::Bytes;
 use ndarray::{ArrayBase, ArrayViewD, ArrayViewMutD, Data, Dimension};
 
 use crate::buffer::{Buffer, is_aligned};
+use crate::recycle::{self, Recycled};
 use crate::{ByteString, DType, Element, Error, Opaque, Result, Shape, Storage, dispatch_storage, ensure, error};
 
 /// An n-dimensional array. Cloning shares the elements; writing copies them first if they are shared.
@@ -89,6 +90,20 @@ impl Tensor {
         let words = count.checked_mul(size).map(|bytes| bytes.div_ceil(8));
         let words = words.and_then(|words| bytemuck::try_zeroed_vec::<u64>(words).ok());
         Self::new(dtype, shape, Buffer::plain(words.ok_or_else(|| out_of_memory(count, size))?), count)
+    }
+
+    /// Like [`Tensor::zeros`], for a kernel that writes every element: a large `float32` tensor may hold what an
+    /// earlier one left behind.
+    #[doc(hidden)]
+    pub fn for_overwriting(dtype: DType, shape: impl Into<Shape>) -> Result<Self> {
+        let shape = shape.into();
+        let count = shape.checked_elements()?;
+        let Some(bytes) = count.checked_mul(4).filter(|&bytes| dtype == DType::F32 && bytes >= recycle::MIN_BYTES)
+        else {
+            return Self::zeros(dtype, shape);
+        };
+        let buffer = Recycled::new(bytes).ok_or_else(|| out_of_memory(count, 4))?;
+        Self::new(dtype, shape, Buffer::Plain(Box::new(buffer)), count)
     }
 
     pub fn full<T: Element>(shape: impl Into<Shape>, value: T) -> Result<Self> {

@@ -5,7 +5,7 @@ use tensorferry_ops_api::prelude::*;
 
 use crate::cache::Cache;
 use crate::differentiable::apply_alike;
-use crate::numbers::{cast, compute, expect_shape, in_precision};
+use crate::numbers::{cast, expect_shape, in_precision, overwrite};
 use crate::sliding::Sliding;
 
 pub(crate) fn register(registry: &mut Registry) {
@@ -129,9 +129,9 @@ impl Op for Forward {
         let (dtype, shape) = (input.dtype(), self.geometry.output_shape(&conv));
         let output = match dtype {
             DType::F32 => {
-                compute(dtype, shape, |out| self.single(pool, &conv, [&input, filter], &Epilogue::default(), out))?
+                overwrite(dtype, shape, |out| self.single(pool, &conv, [&input, filter], &Epilogue::default(), out))?
             }
-            _ => in_precision!(dtype, T => compute(dtype, shape, |out| {
+            _ => in_precision!(dtype, T => overwrite(dtype, shape, |out| {
                 T::conv(pool, &conv, cast::<T>(&input)?.as_slice()?, cast::<T>(filter)?.as_slice()?, out);
                 Ok(())
             }))?,
@@ -189,7 +189,7 @@ impl Op for Backward {
             (self.geometry.conv(input.shape(), &shape)?, shape, input)
         };
         expect_shape(&gradient, "out_backprop, with its channels last,", &self.geometry.output_shape(&conv))?;
-        let result = in_precision!(gradient.dtype(), T => compute(gradient.dtype(), shape, |out| {
+        let result = in_precision!(gradient.dtype(), T => overwrite(gradient.dtype(), shape, |out| {
             let (gradient, other) = (cast::<T>(&gradient)?, cast::<T>(&other)?);
             match self.which {
                 INPUT => T::conv_input_gradient(pool, &conv, gradient.as_slice()?, other.as_slice()?, out),

@@ -5,7 +5,7 @@ use tensorferry_ops_api::prelude::*;
 
 use crate::cache::Cache;
 use crate::layout::for_each_offset;
-use crate::numbers::{Real, cast, compute, convert, dims_of, in_precision};
+use crate::numbers::{Real, cast, convert, dims_of, in_precision, overwrite};
 
 pub(crate) fn register(registry: &mut Registry) {
     registry.add("MatMul SparseMatMul", |node| MatMul::new(node, ["transpose_a", "transpose_b"]));
@@ -201,12 +201,12 @@ pub(crate) fn product(
     }
     if let Some(cache) = cache.filter(|_| dtype == DType::F32 && plan.starts.len() == 1) {
         let matrices = [plan.matrix(a.as_slice()?, 0, 0), plan.matrix(b.as_slice()?, 1, 0)];
-        return compute(dtype, &plan.shape, |out| {
+        return overwrite(dtype, &plan.shape, |out| {
             multiply(pool, matrices, (cache, b), &Epilogue::default(), out);
             Ok(())
         });
     }
-    in_precision!(dtype, T => compute(dtype, &plan.shape, |out| plan.real::<T>(pool, operands, out)))
+    in_precision!(dtype, T => overwrite(dtype, &plan.shape, |out| plan.real::<T>(pool, operands, out)))
 }
 
 /// One product in single precision, whose right side is a view of `weights`.

@@ -78,7 +78,19 @@ pub(crate) fn compute<T: Real>(
     shape: impl Into<Shape>,
     fill: impl FnOnce(&mut [T]) -> Result<()>,
 ) -> Result<Tensor> {
-    let mut out = Tensor::zeros(T::DTYPE, shape)?;
+    filled(Tensor::zeros(T::DTYPE, shape)?, dtype, fill)
+}
+
+/// Like [`compute`], for a `fill` that writes every element and so needs no zeros.
+pub(crate) fn overwrite<T: Real>(
+    dtype: DType,
+    shape: impl Into<Shape>,
+    fill: impl FnOnce(&mut [T]) -> Result<()>,
+) -> Result<Tensor> {
+    filled(Tensor::for_overwriting(T::DTYPE, shape)?, dtype, fill)
+}
+
+fn filled<T: Real>(mut out: Tensor, dtype: DType, fill: impl FnOnce(&mut [T]) -> Result<()>) -> Result<Tensor> {
     if !out.is_empty() {
         fill(out.as_slice_mut()?)?;
     }

@@ -83,7 +83,8 @@ impl Op for Chain {
             }
         }
         let reused = tensors.iter().position(|tensor| tensor.len() == full.elements() && tensor.is_unique());
-        let mut out = reused.map_or_else(|| Tensor::zeros(DType::F32, full), |at| tensors.remove(at).reshape(full))?;
+        let mut out =
+            reused.map_or_else(|| Tensor::for_overwriting(DType::F32, full), |at| tensors.remove(at).reshape(full))?;
         let source = |tensor| {
             Ok(Source::Values {
                 values: Tensor::as_slice(tensor)?,

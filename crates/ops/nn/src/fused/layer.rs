@@ -107,7 +107,7 @@ impl Layer {
         shape: Shape,
         product: impl FnOnce(&Epilogue, &mut [f32]) -> Result<()>,
     ) -> Option<(Tensor, usize)> {
-        let mut out = Tensor::zeros(DType::F32, &shape).ok().filter(|out| !out.is_empty())?;
+        let mut out = Tensor::for_overwriting(DType::F32, &shape).ok().filter(|out| !out.is_empty())?;
         let mut folded = Folded { channels: shape[shape.rank() - 1], ..Folded::default() };
         let mut stages = self.stages.iter().zip(self.product + 1..);
         let refused = stages.position(|(stage, member)| self.fold(cx, &mut folded, (stage, member), &shape).is_none());

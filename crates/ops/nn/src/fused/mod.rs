@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use tensorferry_cpu::Activation;
 use tensorferry_cpu::formula::Function;
+use tensorferry_ops_api::cannot_run;
 use tensorferry_ops_api::prelude::*;
 
 use self::chain::Chain;
@@ -137,8 +138,9 @@ fn run_member(cx: &mut Cpu, members: &[Member], index: usize, results: &mut [Opt
             Operand::Member(member) => results[member].clone(),
         });
     }
+    let shapes: Vec<_> = args.iter().map(|arg| (arg.dtype(), arg.shape().clone())).collect();
     let outputs = part.op().cpu(&mut Cpu::new(part.node(), &mut args, cx.host));
-    Ok(outputs.context(|| format!("cannot run {}", part.node()))?.swap_remove(0))
+    Ok(outputs.context(|| cannot_run(part.node(), &shapes))?.swap_remove(0))
 }
 
 /// Runs the members from `first` on by their own kernels.

@@ -6,7 +6,7 @@ use tensorferry_ops_api::prelude::*;
 use super::{Pooling, for_each_window, infer_pooled, settings_now};
 use crate::differentiable::{apply_alike, differentiable, leading};
 use crate::layout::Layout;
-use crate::numbers::{cast, compute, dims_of, in_precision};
+use crate::numbers::{cast, compute, dims_of, in_precision, overwrite};
 use crate::sliding::per_axis;
 
 pub(super) fn register(registry: &mut Registry) {
@@ -83,7 +83,7 @@ fn pool(cx: &mut Cpu, maximum: bool) -> Result<Outputs> {
     };
     let dtype = input.dtype();
     let (input, plain) = (input.reinterpret(dtype.representation())?, dtype.representation());
-    let output = in_precision!(plain, T => compute(plain, shape, |out| {
+    let output = in_precision!(plain, T => overwrite(plain, shape, |out| {
         let kernel = if maximum { T::max_pool } else { T::average_pool };
         kernel(cx.pool(), &window, cast::<T>(&input)?.as_slice()?, out);
         Ok(())
@@ -96,7 +96,7 @@ fn average_gradient(cx: &mut Cpu) -> Result<Outputs> {
     let shape = pooling.sliding.layout.items_to_last(cx.input(0).to_shape()?.to_vec());
     let (window, pooled) = pooling.over(&shape)?;
     let gradient = pooling.take_shaped(cx, 1, &pooled)?;
-    let result = in_precision!(gradient.dtype(), T => compute(gradient.dtype(), shape, |out| {
+    let result = in_precision!(gradient.dtype(), T => overwrite(gradient.dtype(), shape, |out| {
         T::average_pool_gradient(cx.pool(), &window, cast::<T>(&gradient)?.as_slice()?, out);
         Ok(())
     }))?;
@@ -133,7 +133,7 @@ impl MaxInputs {
 
 fn max_gradient(cx: &mut Cpu) -> Result<Outputs> {
     let MaxInputs { layout, window, input, gradient, .. } = MaxInputs::take(cx, false)?;
-    let result = in_precision!(input.dtype(), T => compute(input.dtype(), input.shape(), |out| {
+    let result = in_precision!(input.dtype(), T => overwrite(input.dtype(), input.shape(), |out| {
         T::max_pool_gradient(cx.pool(), &window, cast::<T>(&input)?.as_slice()?, cast::<T>(&gradient)?.as_slice()?, out);
         Ok(())
     }))?;

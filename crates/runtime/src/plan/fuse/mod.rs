@@ -173,6 +173,7 @@ fn replace(program: &mut Program, usage: &mut [Usage], group: &[usize], make: fn
 
     let control: BTreeSet<_> = group.iter().flat_map(|&task| &program.tasks[task].control).copied().collect();
     let task = &mut program.tasks[last];
-    (task.kernel, task.inputs, task.control) = (Arc::new(kernel), inputs, control.into_iter().collect());
+    (task.kernel, task.inputs, task.control) =
+        (Arc::new(Kernel { is_fused: true, ..kernel }), inputs, control.into_iter().collect());
     group.iter().for_each(|&task| usage[task].role = None);
 }
