@@ -15,16 +15,12 @@ use tensorferry_runtime::{
 };
 use tensorferry_tensor::{Context, DType, Result, Tensor, ensure, error};
 
+use crate::model::ModelArgs;
+
 #[derive(Args)]
 pub struct JobArgs {
-    /// A GraphDef, a MetaGraphDef, a SavedModel folder or a training folder
-    model: PathBuf,
-    /// A checkpoint's prefix, any one of its files, or its folder
-    #[arg(long, value_name = "CKPT")]
-    checkpoint: Option<PathBuf>,
-    /// Which graph of a SavedModel to use
-    #[arg(long, value_name = "TAG,...", value_delimiter = ',')]
-    tags: Option<Vec<String>>,
+    #[command(flatten)]
+    model: ModelArgs,
     /// Arrays to feed, keyed by tensor name
     #[arg(long, value_name = "FEEDS.npz")]
     feeds: Option<PathBuf>,
@@ -112,10 +108,8 @@ impl<'a> Job<'a> {
                 error!(Unimplemented, "device {} is unsupported: this version computes on the CPU only", args.device);
             return Err(error.hint("--device cpu"));
         }
-        let files = ModelFiles::open_tagged(&args.model, args.checkpoint.as_deref(), args.tags.as_deref())?;
-        files.notes.iter().for_each(|note| eprintln!("note: {note}"));
-        args.check_outputs(&files)?;
-        let model = Model::from_files(files)?;
+        let model = args.model.open()?;
+        args.check_outputs(&model.files)?;
         let graph = &model.graph;
         let nodes = |names: &[String]| names.iter().map(|name| graph.find_node(name)).collect::<Result<Vec<_>>>();
         let (inits, targets) = (nodes(&args.init)?, nodes(&args.target)?);

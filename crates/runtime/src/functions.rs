@@ -87,6 +87,10 @@ impl Functions {
     pub fn planned(&self, function: &FuncRef) -> Result<Arc<dyn Callable>> {
         let body = self.body(function)?;
         let plan = || self.plan(&body.function).context(|| format!("cannot run function '{}'", body.function.name));
+        // TensorFlow inlines calls, so each caller has random streams of its own.
+        if self.effects(vec![function.clone()]).random {
+            return Ok(plan()?);
+        }
         Ok(body.planned.get_or_init(plan).clone()?)
     }
 

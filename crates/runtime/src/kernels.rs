@@ -15,6 +15,8 @@ pub(crate) struct Kernel {
     /// The op's own, and those of the functions that it names.
     pub effects: Effects,
     pub calls: bool,
+    /// Whether it runs several nodes. It then names the one that rejects its inputs itself.
+    pub is_fused: bool,
     pub inputs: Vec<Port>,
     pub outputs: Vec<Port>,
 }
@@ -22,7 +24,7 @@ pub(crate) struct Kernel {
 impl Kernel {
     pub fn new(node: Node, op: Box<dyn Op>) -> Result<Self> {
         let (inputs, outputs) = (node.input_ports()?, node.output_ports()?);
-        Ok(Self { effects: op.effects(), calls: false, inputs, outputs, node, op })
+        Ok(Self { effects: op.effects(), calls: false, is_fused: false, inputs, outputs, node, op })
     }
 
     pub fn run(&self, host: &dyn Host, args: &mut [Tensor]) -> Result<Outputs> {

@@ -7,6 +7,7 @@ mod inspect;
 mod pairing;
 mod rename;
 mod repack;
+mod run;
 
 use std::fs;
 use std::path::{Path, PathBuf};

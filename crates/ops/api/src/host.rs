@@ -24,7 +24,8 @@ pub trait Host: Sync {
 
     fn interrupt(&self) -> &Interrupt;
 
-    /// A function of the graph's library, planned once for the session.
+    /// A function of the graph's library, planned once for the session. One that draws random numbers is planned
+    /// for each request, with streams of its own, so a kernel keeps what it gets.
     fn function(&self, function: &FuncRef) -> Result<Arc<dyn Callable>>;
 
     /// The file that a graph's string names, if the user lets the graph read it. A model is untrusted, so

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 use tensorferry_cpu::Pool;
 use tensorferry_graph::{FromAttr, Node};
-use tensorferry_tensor::{DType, Opaque, Result, Tensor, ensure, error};
+use tensorferry_tensor::{DType, Opaque, Result, Shape, Tensor, ensure, error};
 
 use crate::{Detached, Host, Op, Reference, Variable};
 
@@ -24,6 +24,14 @@ pub fn evaluate(op: &dyn Op, node: &Node, mut inputs: Vec<Tensor>) -> Result<Out
     let given: Vec<_> = inputs.iter().map(Tensor::dtype).collect();
     ensure!(given == wanted, "{} needs inputs of {wanted:?}, but got {given:?}", node.op());
     op.cpu(&mut Cpu::new(node, &mut inputs, &Detached::default()))
+}
+
+/// The headline of a kernel's error, with the dtypes and shapes of its inputs.
+pub fn cannot_run(node: &Node, inputs: &[(DType, Shape)]) -> String {
+    const SHOWN: usize = 8;
+    let mut shown: Vec<_> = inputs.iter().take(SHOWN).map(|(dtype, shape)| format!("{dtype} {shape}")).collect();
+    shown.extend((inputs.len() > SHOWN).then(|| "...".into()));
+    if shown.is_empty() { format!("cannot run {node}") } else { format!("cannot run {node} on {}", shown.join(", ")) }
 }
 
 /// One execution of one node.

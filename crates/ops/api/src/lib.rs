@@ -19,7 +19,7 @@ pub use fact::Fact;
 pub use grad::{Builder, Grad, GradCx, Value};
 pub use host::{Callable, Detached, Host, Interrupt, Resources};
 pub use infer::{Facts, Infer, ShapeRule, infer_node, shapes};
-pub use kernel::{Cpu, Outputs, evaluate, one};
+pub use kernel::{Cpu, Outputs, cannot_run, evaluate, one};
 pub use op::{Effects, Op};
 pub use random::{Philox, RandomStream, Sampler};
 pub use registry::Registry;

@@ -6,7 +6,7 @@ mod branches;
 
 use std::cell::Cell;
 
-use tensorferry_ops::{Host, Reference};
+use tensorferry_ops::{Host, Reference, cannot_run};
 use tensorferry_tensor::{Code, DType, Error, Result, Shape, Tensor, ensure, error};
 
 pub(crate) use self::board::Dependencies;
@@ -224,19 +224,13 @@ impl Work {
 
     #[cold]
     fn describe(&self, kernel: &Kernel, error: Error) -> Error {
-        const SHOWN: usize = 8;
-        let stopped = matches!(error.code(), Code::Cancelled | Code::DeadlineExceeded);
-        if kernel.calls && DEPTH.get() > SHOWN {
-            // Deep recursion would otherwise name the same call a hundred times.
-            return error;
+        /// Deep recursion would otherwise name the same call a hundred times.
+        const CALLS_SHOWN: usize = 8;
+        match error.code() {
+            _ if kernel.calls && DEPTH.get() > CALLS_SHOWN => error,
+            Code::Cancelled | Code::DeadlineExceeded => error.context(format!("stopped at {}", kernel.node)),
+            Code::InvalidArgument if kernel.is_fused => error,
+            _ => error.context(cannot_run(&kernel.node, &self.described)),
         }
-        let mut inputs: Vec<_> =
-            self.described.iter().take(SHOWN).map(|(dtype, shape)| format!("{dtype} {shape}")).collect();
-        inputs.extend((self.described.len() > SHOWN).then(|| "...".into()));
-        error.context(match inputs.is_empty() {
-            _ if stopped => format!("stopped at {}", kernel.node),
-            true => format!("cannot run {}", kernel.node),
-            false => format!("cannot run {} on {}", kernel.node, inputs.join(", ")),
-        })
     }
 }

@@ -228,7 +228,7 @@ impl Tracer<'_> {
                 Vec::new()
             }
             _ if restored => vec![Some(Known::Derived); ports.len().max(1)],
-            (_, []) if depth == 0 && ports.first().is_none_or(|port| port.is_ref || port.dtype == DType::Resource) => {
+            _ if depth == 0 && ports.first().is_none_or(|port| port.is_ref || port.dtype == DType::Resource) => {
                 vec![Some(Known::Object(id))]
             }
             _ => Vec::new(),

@@ -1,3 +1,4 @@
 //! The runtime, through its public API.
 
 mod input;
+mod session;
