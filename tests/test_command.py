@@ -79,6 +79,9 @@ def test_ctrl_c_stops_native_code(command, tmp_path):
         try:
             assert b"running" in process.stderr.readline()
             process.send_signal(signal.SIGINT)
-            assert process.wait(timeout=60) == -signal.SIGINT
+            _, errors = process.communicate(timeout=60)
+            assert process.returncode == 1
+            assert b"interrupted" in errors
+            assert b"Traceback" not in errors
         finally:
             process.kill()

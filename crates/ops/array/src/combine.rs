@@ -38,6 +38,10 @@ impl Combine {
             merge(target.as_slice_mut()?, rows, updates.as_slice()?, append);
             return Ok(());
         }
+        if self == Self::Add && dtype == DType::Bool {
+            merge::<bool>(target.as_slice_mut()?, rows, updates.as_slice()?, |old, new| *old |= new);
+            return Ok(());
+        }
         let ordering = matches!(self, Self::Min | Self::Max);
         ensure!(!(ordering && dtype.is_complex()), Unimplemented, "ordering {dtype} values is unsupported");
         if self == Self::Div && dtype.is_integer() {

@@ -168,13 +168,7 @@ impl Op for ScatterNd {
 
     fn cpu(&self, cx: &mut Cpu) -> Result<Outputs> {
         let [at, updates, shape] = cx.args();
-        let shape = shape.to_shape()?;
-        if updates.dtype() == DType::Bool {
-            let mut any = Tensor::zeros(DType::U8, shape)?;
-            scatter_slices(Combine::Max, &mut any, at, &updates.clone().reinterpret(DType::U8)?)?;
-            return one(Tensor::from_raw(DType::Bool, any.shape(), any.raw::<u8>()?.to_vec())?);
-        }
-        let mut result = Tensor::zeros(updates.dtype(), shape)?;
+        let mut result = Tensor::zeros(updates.dtype(), shape.to_shape()?)?;
         scatter_slices(Combine::Add, &mut result, at, updates)?;
         one(result)
     }

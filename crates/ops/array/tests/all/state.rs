@@ -120,3 +120,10 @@ fn ragged_tensors_come_back_from_variants() {
         assert_eq!(decode.attr("Tsplits", DType::I64).run([encoded]).unwrap(), ragged);
     }
 }
+
+#[test]
+fn adding_booleans_is_or() {
+    let flags = |flags: [bool; 3]| Tensor::vector(flags.to_vec());
+    let inputs = [flags([true, false, false]), i32s([3, 1], &[0, 1, 1]), flags([false, true, true])];
+    assert_eq!(op("ScatterNdNonAliasingAdd").output(inputs), flags([true, true, false]));
+}
