@@ -5,15 +5,16 @@
 
 use std::collections::{HashMap, HashSet};
 
-use tensorferry_proto::attr_value::Value;
+use tensorferry_graph::{Graph, Node};
+use tensorferry_proto::attr_value::{ListValue, Value};
 use tensorferry_proto::collection_def::Kind;
 use tensorferry_proto::control_flow_context_def::Ctxt;
 use tensorferry_proto::tensor_info::Encoding;
 use tensorferry_proto::{
-    Bytes, CondContextDef, ControlFlowContextDef, Message, MetaGraphDef, NodeDef, ValuesDef, VariableDef,
+    AttrValue, Bytes, CondContextDef, ControlFlowContextDef, Message, MetaGraphDef, NodeDef, ValuesDef, VariableDef,
     WhileContextDef,
 };
-use tensorferry_tensor::{ByteString, Result, Tensor, ensure, error};
+use tensorferry_tensor::{ByteString, Result, Tensor, bail, ensure, error};
 
 use super::plan::listed;
 use super::{Plan, Reason};
@@ -26,6 +27,7 @@ pub(super) fn rewrite(meta_graph: &mut MetaGraphDef, plan: &Plan, warnings: &mut
     ensure!(!swaps_values, "--use-moving-averages moves values between variables: run it on its own, without --meta");
     keys.retain(|old, new| *new != Some(old));
     let nodes = &mut meta_graph.graph_def.get_or_insert_default().node;
+    upgrade_restores(nodes)?;
     rewrite_savers(nodes, &keys)?;
     let names = new_variable_names(nodes, &keys, warnings);
     rename_nodes(meta_graph, &names, &keys);
@@ -54,6 +56,37 @@ fn retain_by<T>(items: &mut Vec<T>, keep: &[bool]) {
     items.retain(|_| keep.next().copied().unwrap_or(true));
 }
 
+/// The restore ops of V1 savers cannot read the V2 format, whereas `RestoreV2` reads both. It takes lists.
+fn upgrade_restores(nodes: &mut Vec<NodeDef>) -> Result<()> {
+    let index: HashMap<String, usize> = nodes.iter().enumerate().map(|(at, node)| (node.name.clone(), at)).collect();
+    for at in 0..nodes.len() {
+        if !matches!(&*nodes[at].op, "Restore" | "RestoreSlice") {
+            continue;
+        }
+        let mut node = nodes[at].clone();
+        let (data, control): (Vec<_>, Vec<_>) = node.input.drain(..).partition(|input| !input.starts_with('^'));
+        node.input.extend(data.first().cloned());
+        for (input, ending) in [(1, "tensor_names"), (2, "shape_and_slices")] {
+            let source = data.get(input).and_then(|input| index.get(split_reference(input).1));
+            let value = source.map_or(Ok(Tensor::string("")), |&source| constant_strings(&nodes[source]))?;
+            let name = format!("{}/v2_{ending}", node.name);
+            ensure!(!index.contains_key(&name), "the graph already has a node named {name:?}");
+            let mut constant = Graph::default();
+            let id = constant.add(Node::constant(&name, value.reshape([1])?))?;
+            nodes.push(constant.node_to_proto(id)?);
+            node.input.push(name);
+        }
+        node.input.extend(control);
+        let Some(Value::Type(dtype)) = node.attr.remove("dt").and_then(|attr| attr.value) else {
+            bail!(DataLoss, "the node {:?} has no dtype", node.name);
+        };
+        let dtypes = Value::List(ListValue { r#type: vec![dtype], ..Default::default() });
+        node.attr = [("dtypes".into(), AttrValue { value: Some(dtypes) })].into();
+        nodes[at] = NodeDef { op: "RestoreV2".into(), ..node };
+    }
+    Ok(())
+}
+
 /// Gives every save and restore op the new keys, and takes the dropped ones out.
 fn rewrite_savers(nodes: &mut Vec<NodeDef>, keys: &NewKeys) -> Result<()> {
     let index: HashMap<String, usize> = nodes.iter().enumerate().map(|(at, node)| (node.name.clone(), at)).collect();
@@ -66,8 +99,7 @@ fn rewrite_savers(nodes: &mut Vec<NodeDef>, keys: &NewKeys) -> Result<()> {
         let (is_save, lists) = match &*nodes[at].op {
             "Save" => (true, 1),
             "SaveV2" | "SaveSlices" => (true, 2),
-            "Restore" => (false, 1),
-            "RestoreV2" | "RestoreSlice" => (false, 2),
+            "RestoreV2" => (false, 2),
             _ => continue,
         };
         let inputs: Option<Vec<usize>> = (0..=lists).map(|input| source(nodes[at].input.get(input)?)).collect();

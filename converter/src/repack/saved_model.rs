@@ -39,6 +39,9 @@ pub fn export(
     ensure_apart(path, &model.files.input_files())?;
     let folder = OutputFolder::create(path, force)?;
     let mut cut = Cut::new(model, selection)?;
+    if !selection.outputs.is_empty() {
+        read_references(&mut cut);
+    }
     let signature_def = signatures(&cut, selection, signature)?;
     make_resource_variables(&mut cut, selection.drop_updates)?;
     cut.use_values(Vec::new(), selection.drop_updates)?;
@@ -61,6 +64,19 @@ pub fn export(
     )?;
     folder.commit()?;
     Ok(summary)
+}
+
+/// TensorFlow 2 makes a function of each signature, and a function cannot return a reference.
+fn read_references(cut: &mut Cut) {
+    for output in &mut cut.outputs {
+        let node = &cut.graph[output.node];
+        if let Some(port) =
+            node.output_ports().ok().and_then(|ports| ports.get(output.index).copied()).filter(|port| port.is_ref)
+        {
+            let value = Node::new(format!("{}/value", node.name), "Identity", [*output]).with("T", port.dtype);
+            *output = cut.graph.add_renamed(value).into();
+        }
+    }
 }
 
 fn tensor_info(graph: &Graph, tensor: Output) -> Result<TensorInfo> {

@@ -15,14 +15,22 @@ const MAX_CALL_DEPTH: usize = 100;
 /// Tensors that were handles and now carry the variable's value, with its dtype.
 type Values = HashMap<Output, DType>;
 
-/// Whether the node is `variable -= (variable - value) * rate`, which is how every moving average is updated.
+/// Whether the node is `variable -= (variable - value) * rate`, as TensorFlow updates every moving average, or, in one
+/// branch of a conditional, `variable = variable * rate + value * rest`, as people do by hand.
 pub(super) fn updates_moving_average(graph: &Graph, node: &Node) -> bool {
-    let is_product = |delta: &Output| {
-        let source = &graph[delta.node];
-        let behind_switch = source.inputs.first().filter(|_| source.op() == "Switch");
-        behind_switch.map_or(source, |inner| &graph[inner.node]).op() == "Mul"
+    let source = |tensor: &Output| {
+        let source = &graph[tensor.node];
+        source.inputs.first().filter(|_| source.op() == "Switch").map_or(source, |inner| &graph[inner.node])
     };
-    matches!(node.op(), "AssignSub" | "AssignSubVariableOp") && node.inputs.get(1).is_some_and(is_product)
+    let is_product = |tensor: &Output| source(tensor).op() == "Mul";
+    match (node.op(), &node.inputs[..]) {
+        ("AssignSub" | "AssignSubVariableOp", [_, delta]) => is_product(delta),
+        ("Assign" | "AssignVariableOp", [variable, value]) => {
+            let (is_in_branch, sum) = (graph[variable.node].op().ends_with("Switch"), source(value));
+            is_in_branch && matches!(sum.op(), "Add" | "AddV2") && sum.inputs.iter().all(is_product)
+        }
+        _ => false,
+    }
 }
 
 pub(super) struct Rewriter {

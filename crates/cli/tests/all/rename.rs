@@ -1,8 +1,9 @@
 use std::fs;
 
 use tensorferry_formats::checkpoint::OBJECT_GRAPH_KEY;
+use tensorferry_formats::{npy, npz};
 use tensorferry_proto::{Message, TrackableObjectGraph};
-use tensorferry_tensor::ByteString;
+use tensorferry_tensor::{ByteString, Tensor};
 
 use crate::{Desk, assert_has};
 
@@ -121,6 +122,26 @@ fn the_rewritten_meta_graph_restores_the_renamed_checkpoint() {
         "head/bias\"",
     );
     assert_has(&desk.run("ckpt rename trained --in-place --preset slim").err, "--meta rewrites it too");
+}
+
+#[test]
+fn a_saver_from_before_the_v2_format_gets_restore_ops_that_can_read_it() {
+    let desk = Desk::new();
+    let string = |name: &str, value: &str| {
+        let value = format!("attr {{ key: 'value' value {{ tensor {{ dtype: DT_STRING string_val: '{value}' }} }} }}");
+        format!("node {{ name: '{name}' op: 'Const' {value} attr {{ key: 'dtype' value {{ type: DT_STRING }} }} }}")
+    };
+    let restore = "node { name: 'prefix' op: 'Placeholder' attr { key: 'dtype' value { type: DT_STRING } } }
+        node { name: 'restore' op: 'RestoreSlice' input: ['prefix', 'key', 'slice'] attr { key: 'dt' value { type: DT_INT32 } } }";
+    desk.write(
+        "v1/model.ckpt.meta",
+        format!("graph_def {{ {} {} {restore} }}", string("key", "int32"), string("slice", "2 3 1,1:-")),
+    );
+    desk.run("ckpt rename v1 new/m --regex ^int32 counts --meta");
+    assert_has(&desk.read("new/m.meta"), "op: \"RestoreV2\"");
+    npy::write(&desk.path("prefix.npy"), &Tensor::string("new/m"), false).unwrap();
+    desk.run("run new/m.meta --feed prefix=prefix.npy --fetch restore --out out.npz");
+    assert_eq!(npz::read(&desk.path("out.npz")).unwrap()[0].1, Tensor::from_vec([1, 3], vec![3, 4, 5]).unwrap());
 }
 
 /// The key that an object graph holds at the end of a path of attributes.
