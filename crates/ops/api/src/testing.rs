@@ -1,7 +1,7 @@
 //! Running single ops in the tests of the family crates. Whatever is wrong here panics.
 
 use tensorferry_graph::{Attr, Node};
-use tensorferry_tensor::{DType, Result, Shape, Tensor, dispatch};
+use tensorferry_tensor::{Complex32, Complex64, DType, Result, Shape, Tensor, dispatch};
 
 use crate::{Builder, Dim, Fact, Grad, GradCx, Philox, Registry, Sampler, Value, evaluate, infer_node};
 
@@ -88,8 +88,8 @@ impl Call<'_> {
         infer_node(&*self.ops.0.instantiate(&node).unwrap(), &node, inputs).unwrap()
     }
 
-    /// Compares the gradient of the first output with central differences, for each `float64` input. The registry
-    /// must hold the ops that the rule uses.
+    /// Compares the gradient of the first output with central differences, for each `float64` or
+    /// `complex128` input. The registry must hold the ops that the rule uses.
     #[track_caller]
     pub fn check_gradient(&self, inputs: impl Into<Vec<Tensor>>) {
         const STEP: f64 = 1e-6;
@@ -97,7 +97,7 @@ impl Call<'_> {
         let node = self.node(inputs.iter().map(Tensor::dtype)).unwrap();
         let outputs = self.run(inputs.clone()).unwrap();
         let cotangent = random(outputs[0].dtype(), outputs[0].shape(), 7);
-        let weights = cotangent.to_f64s().unwrap();
+        let weights = floats(&cotangent).unwrap();
 
         let mut eager = Eager { ops: self.ops, facts: Vec::new() };
         let mut grads = vec![Grad::None; outputs.len()];
@@ -107,14 +107,19 @@ impl Call<'_> {
         let grads = self.ops.0.instantiate(&node).unwrap().grad(&mut eager, &cx).unwrap();
         assert_eq!(grads.len(), inputs.len(), "the count of gradients of {node}");
 
-        for (index, input) in inputs.iter().enumerate().filter(|(_, input)| input.dtype() == DType::F64) {
+        for (index, input) in
+            inputs.iter().enumerate().filter(|(_, input)| matches!(input.dtype(), DType::F64 | DType::C128))
+        {
             let loss = |element: usize, shift: f64| -> f64 {
                 let mut moved = inputs.clone();
-                moved[index].as_slice_mut::<f64>().unwrap()[element] += shift;
-                self.output(moved).to_f64s().unwrap().iter().zip(&weights).map(|(y, weight)| y * weight).sum()
+                let mut parts = floats(input).unwrap();
+                parts[element] += shift;
+                moved[index] = tensor(input.dtype(), input.shape(), &parts);
+                floats(&self.output(moved)).unwrap().iter().zip(&weights).map(|(y, weight)| y * weight).sum()
             };
-            let slopes = (0..input.len()).map(|element| (loss(element, STEP) - loss(element, -STEP)) / (2.0 * STEP));
-            let numeric = Tensor::from_vec(input.shape(), slopes.collect()).unwrap();
+            let slope = |element| (loss(element, STEP) - loss(element, -STEP)) / (2.0 * STEP);
+            let slopes: Vec<_> = (0..floats(input).unwrap().len()).map(slope).collect();
+            let numeric = tensor(input.dtype(), input.shape(), &slopes);
             let dense = (&mut eager as &mut dyn Builder).dense(grads[index], xs[index]).unwrap();
             if let Some(difference) = difference(&eager.value(dense), &numeric, 1e-5) {
                 panic!("the gradient of input {index} of {node}: {difference}");
@@ -152,9 +157,15 @@ impl Builder for Eager<'_> {
     }
 }
 
-/// A real, boolean or quantized tensor.
+/// A tensor of any numeric dtype. A complex element takes two values.
 #[track_caller]
 pub fn tensor(dtype: DType, shape: impl Into<Shape>, values: &[f64]) -> Tensor {
+    let complex = dispatch!(dtype, T in [complex] => {
+        Ok(Tensor::vector(values.chunks(2).map(|parts| T::new(parts[0] as _, parts[1] as _)).collect()))
+    });
+    if let Ok(complex) = complex {
+        return complex.reshape(shape).unwrap();
+    }
     Tensor::from_f64s(dtype.representation(), shape, values).unwrap().reinterpret(dtype).unwrap()
 }
 
@@ -184,10 +195,10 @@ pub fn random(dtype: DType, shape: impl Into<Shape>, seed: i64) -> Tensor {
     let (shape, mut sampler) = (shape.into(), sampler(seed));
     let draw = |_| match dtype {
         DType::Bool => sampler.below(2) as f64,
-        _ if dtype.is_float() => sampler.next_f64() * 2.0 - 1.0,
+        _ if dtype.is_float() || dtype.is_complex() => sampler.next_f64() * 2.0 - 1.0,
         _ => sampler.below(100) as f64,
     };
-    tensor(dtype, &shape, &(0..shape.elements()).map(draw).collect::<Vec<_>>())
+    tensor(dtype, &shape, &(0..shape.elements() << u8::from(dtype.is_complex())).map(draw).collect::<Vec<_>>())
 }
 
 /// A fact whose negative sizes are new symbols.
@@ -222,8 +233,8 @@ fn floats(tensor: &Tensor) -> Option<Vec<f64>> {
     if tensor.dtype().is_float() {
         return tensor.to_f64s().ok();
     }
-    let parts = dispatch!(tensor.dtype(), T in [complex] => tensor.as_slice::<T>().map(|values| {
-        values.iter().flat_map(|value| [value.re, value.im]).map(Into::<f64>::into).collect()
-    }));
-    parts.ok()
+    match tensor.as_slice::<Complex32>() {
+        Ok(values) => Some(values.iter().flat_map(|z| [z.re, z.im]).map(f64::from).collect()),
+        Err(_) => Some(tensor.as_slice::<Complex64>().ok()?.iter().flat_map(|z| [z.re, z.im]).collect()),
+    }
 }

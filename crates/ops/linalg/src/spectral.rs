@@ -19,7 +19,7 @@ pub(crate) fn register(r: &mut Registry) {
         },
         |_, mut x| Ok(eigen(x.remove(0))?.into())
     );
-    // The first version stacks the values on the vectors, which are rows.
+    // The first version stacks the values on the matrix of vectors.
     batched!(
         r,
         "SelfAdjointEig BatchSelfAdjointEig",
@@ -28,7 +28,7 @@ pub(crate) fn register(r: &mut Registry) {
         |_, mut x| {
             let [values, vectors] = eigen(x.remove(0))?;
             let size = values.len();
-            let element = |row, column| if row == 0 { values[column] } else { vectors[(column, row - 1)] };
+            let element = |row, column| if row == 0 { values[column] } else { vectors[(row - 1, column)] };
             Ok(vec![DMatrix::from_fn(size + 1, size, element)])
         }
     );

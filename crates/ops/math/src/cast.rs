@@ -61,6 +61,16 @@ pub(crate) fn widened(x: &Tensor) -> Result<Tensor> {
     cast(x.clone(), dtype)
 }
 
+/// The largest finite value of a float dtype.
+pub(crate) fn largest_float(dtype: DType) -> f64 {
+    match dtype {
+        DType::F16 => f16::MAX.into(),
+        DType::BF16 => bf16::MAX.into(),
+        DType::F32 => f32::MAX.into(),
+        _ => f64::MAX,
+    }
+}
+
 /// Clears the mantissa bits that `to` lacks.
 fn truncated(x: Tensor, to: DType) -> Result<Tensor> {
     let digits = |dtype| match dtype {

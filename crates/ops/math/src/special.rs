@@ -15,7 +15,7 @@ const BERNOULLI: [f64; 8] =
 /// By reflection and recurrence up to where the asymptotic series holds.
 pub(crate) fn digamma(mut x: f64) -> f64 {
     if x <= 0.0 {
-        return if x == x.floor() { f64::NAN } else { digamma(1.0 - x) - PI / (PI * (x - x.round())).tan() };
+        return if x == x.floor() { f64::INFINITY } else { digamma(1.0 - x) - PI / (PI * (x - x.round())).tan() };
     }
     let mut sum = 0.0;
     while x < 10.0 {
@@ -139,7 +139,7 @@ impl IncompleteGamma {
     }
 
     pub(crate) fn lower_slope(&self) -> f64 {
-        self.factor() * self.scaled_slope()
+        if self.x == 0.0 { 0.0 } else { self.factor() * self.scaled_slope() }
     }
 
     /// How the sample `x` of a gamma distribution moves with `a`, at a fixed quantile.

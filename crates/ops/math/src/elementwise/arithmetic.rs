@@ -96,7 +96,10 @@ fn register_divisions(r: &mut Registry) {
         .grads(|x, y, _, dz| [dz, -dz * x.with("TruncateDiv", y)])
         .add(r, "Mod TruncateMod");
     Spec::new(kernels! {
-        [float] |x, y| if (x < 0.0) == (y < 0.0) { x % y } else { (x % y + y) % y };
+        [float] |x, y| match x % y {
+            remainder if remainder != 0.0 && (remainder < 0.0) != (y < 0.0) => remainder + y,
+            remainder => remainder,
+        };
         [i64] |x, y| floor_mod(x, y);
         [u64] |x, y| x % y
     })

@@ -36,7 +36,25 @@ pub(super) fn register(r: &mut Registry) {
     Spec::new(kernels!([int] | x, y | x << y.clamp(0, T::BITS as T - 1))).add(r, "LeftShift");
     Spec::new(kernels!([int] | x, y | x >> y.clamp(0, T::BITS as T - 1))).add(r, "RightShift");
 
+    r.pure("CompareAndBitpack", bitpack_shape, compare_and_bitpack);
     r.add("CheckNumerics CheckNumericsV2", |node| Ok(CheckNumerics { message: node.attr("message")? }));
+}
+
+fn bitpack_shape(cx: &mut Infer) -> Result<()> {
+    let split = cx.input(0).dims().and_then(<[Dim]>::split_last);
+    cx.set_shape(0, split.map(|(last, rest)| [rest, &[last.map(|size| Some(size / 8))]].concat()))
+}
+
+/// One bit for each element, set if it is above the threshold. The first element is the highest bit.
+fn compare_and_bitpack(cx: &mut Cpu) -> Result<Outputs> {
+    let (x, threshold) = (cx.input(0), crate::validate::scalar(cx, 1)?);
+    let mut shape = x.shape().clone();
+    let last = shape.last_mut().filter(|size| size.is_multiple_of(8));
+    *last.ok_or_else(|| error!("the last size of shape {} is not a multiple of 8", x.shape()))? /= 8;
+    let kernel = Kernel::choose(&kernels!([f64, i64] | x, y | u8::from(x > y)), x.dtype())?;
+    let above = kernel.run(cx.pool(), smallvec![x.clone(), threshold.clone()], DType::U8, 1)?;
+    let byte = |bits: &[u8]| bits.iter().fold(0, |byte, bit| byte << 1 | bit);
+    one(Tensor::from_vec(shape, above.as_slice::<u8>()?.chunks(8).map(byte).collect())?)
 }
 
 struct CheckNumerics {

@@ -56,6 +56,8 @@ enum StringRule {
     Compare(fn(&[u8], &[u8]) -> bool),
 }
 
+type ElementRule = fn(&[Dim]) -> Option<Dim>;
+
 type ChooseKernel = dyn Fn(&Node, DType) -> Result<Kernel> + Send + Sync;
 
 /// Describes an element-wise op: `Spec::new(kernels!(..)).grad(..).add(r, "Tanh")`.
@@ -66,7 +68,7 @@ struct Spec {
     grad: GradRule,
     check: fn(&[Tensor]) -> Result<()>,
     shape: fn(&mut Infer) -> Result<()>,
-    elements: Option<fn(&[Dim]) -> Option<Dim>>,
+    elements: Option<ElementRule>,
     strings: Option<StringRule>,
     /// The scalar result for shapes that do not broadcast, if the node asks for one.
     on_mismatch: Option<bool>,
@@ -125,7 +127,7 @@ impl Spec {
     }
 
     /// The op on partly known integers, as in arithmetic on shapes.
-    fn elements(self, rule: fn(&[Dim]) -> Option<Dim>) -> Self {
+    fn elements(self, rule: ElementRule) -> Self {
         Self { elements: Some(rule), ..self }
     }
 

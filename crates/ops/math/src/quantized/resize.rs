@@ -36,11 +36,14 @@ fn resize(cx: &mut Cpu) -> Result<Outputs> {
     let [new_height, new_width] = size[..] else { bail!("the size must be a height and a width, but is {size}") };
     ensure!(![height, width, new_height, new_width].contains(&0), "cannot resize [{height}, {width}] to {size}");
     let mut output = Tensor::zeros(DType::I32, [batch, new_height, new_width, channels])?;
+    if output.is_empty() {
+        return range.outputs(output);
+    }
     let unit = 1 << if range.dtype == DType::QU8 { 7 } else { 30 };
     let (rows, columns) = (neighbours(cx, height, new_height, unit)?, neighbours(cx, width, new_width, unit)?);
     let codes = cast(cx.input(0).clone(), DType::I64)?;
     let codes = codes.as_slice::<i64>()?;
-    for (index, pixel) in output.as_slice_mut::<i32>()?.chunks_mut(channels.max(1)).enumerate() {
+    for (index, pixel) in output.as_slice_mut::<i32>()?.chunks_mut(channels).enumerate() {
         let (image, (ys, down), (xs, across)) =
             (index / new_width / new_height, rows[index / new_width % new_height], columns[index % new_width]);
         for (channel, code) in pixel.iter_mut().enumerate() {

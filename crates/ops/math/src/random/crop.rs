@@ -21,9 +21,8 @@ pub(super) fn register(r: &mut Registry) {
         r,
         "SampleDistortedBoundingBox SampleDistortedBoundingBoxV2 StatelessSampleDistortedBoundingBox",
         |cx| {
-            let shapes = [&[3usize][..], &[3], &[1, 1, 4]].into_iter().enumerate();
-            { shapes }
-                .try_for_each(|(output, sizes)| cx.set_shape(output, Some(sizes.iter().map(|&n| n.into()).collect())))
+            (0..2).try_for_each(|output| cx.set_shape(output, vec![Dim::from(3usize)]))?;
+            cx.set_shape(2, [1usize, 1, 4].map(Dim::from).to_vec())
         },
         distorted_box,
     );

@@ -16,10 +16,7 @@ pub(super) fn register(r: &mut Registry) {
         if let Some(rate) = rates.to_f64s()?.into_iter().find(|rate| rate.is_nan() || *rate > largest) {
             bail!("the rate {rate} gives no {dtype} samples");
         }
-        match computed_as(rates.dtype()) {
-            DType::F32 => per_parameter(draw, |sampler, rate: f32| poisson(sampler, rate, largest as f32)),
-            _ => per_parameter(draw, |sampler, rate: f64| poisson(sampler, rate, largest)),
-        }
+        per_parameter(draw, |sampler, rate| poisson(sampler, rate, largest))
     });
     add(r, "ParameterizedTruncatedNormal", given_shape, |draw| {
         let dtype = draw.dtype()?;
@@ -34,15 +31,15 @@ fn samples_shape(cx: &mut Infer) -> Result<()> {
 }
 
 /// Each value has blocks of its own, laid out parameter by parameter.
-fn per_parameter<T: Real>(draw: &Draw, sample: impl Fn(&mut Sampler, T) -> T + Sync) -> Result<Outputs> {
+fn per_parameter(draw: &Draw, sample: impl Fn(&mut Sampler, f64) -> f64 + Sync) -> Result<Outputs> {
     const COST: usize = 200;
-    let parameters = cast(draw.cx.input(1).clone(), T::DTYPE)?;
+    let parameters = cast(draw.cx.input(1).clone(), DType::F64)?;
     let mut shape = draw.cx.input(0).to_shape()?;
     let samples = shape.elements();
     shape.extend(parameters.shape().iter().copied());
-    let mut output = Tensor::zeros(T::DTYPE, shape)?;
-    let (generator, parameters) = (draw.reserve_values(output.len())?, parameters.as_slice::<T>()?);
-    draw.cx.pool().for_each_rows(output.as_slice_mut::<T>()?, 1, COST, |first, values| {
+    let mut output = Tensor::zeros(DType::F64, shape)?;
+    let (generator, parameters) = (draw.reserve_values(output.len())?, parameters.as_slice::<f64>()?);
+    draw.cx.pool().for_each_rows(output.as_slice_mut::<f64>()?, 1, COST, |first, values| {
         for (index, value) in (first..).zip(values) {
             let (row, column) = (index / parameters.len(), index % parameters.len());
             let own = generator.skipped(BLOCKS_PER_VALUE * (column * samples + row) as u64);
@@ -75,31 +72,31 @@ fn gamma(sampler: &mut Sampler, alpha: f64) -> f64 {
 }
 
 /// Knuth's product of uniform values for small rates, and Hörmann's transformed rejection (1993) for the rest.
-fn poisson<T: Real>(sampler: &mut Sampler, rate: T, largest: T) -> T {
-    let (n, mut block) = (T::of, Block::new());
-    let mut uniform = || pop(&mut block, sampler, T::uniforms);
-    if rate < n(10.0) {
-        let (mut product, mut count, limit) = (uniform(), n(0.0), (-rate).exp());
+fn poisson(sampler: &mut Sampler, rate: f64, largest: f64) -> f64 {
+    let mut block = Block::new();
+    let mut uniform = || pop(&mut block, sampler, f64::uniforms);
+    if rate < 10.0 {
+        let (mut product, mut count, limit) = (uniform(), 0.0, (-rate).exp());
         while product > limit {
             product *= uniform();
-            count += n(1.0);
+            count += 1.0;
         }
         return count;
     }
-    let b = n(0.931) + n(2.53) * rate.sqrt();
-    let a = n(-0.059) + n(0.02483) * b;
-    let hat_scale = n(1.1239) + n(1.1328) / (b - n(3.4));
-    let squeeze = n(0.9277) - n(3.6224) / (b - n(2.0));
+    let b = 0.931 + 2.53 * rate.sqrt();
+    let a = -0.059 + 0.02483 * b;
+    let hat_scale = 1.1239 + 1.1328 / (b - 3.4);
+    let squeeze = 0.9277 - 3.6224 / (b - 2.0);
     loop {
-        let (u, v) = (uniform() - n(0.5), uniform());
-        let margin = n(0.5) - u.abs();
-        let k = ((n(2.0) * a / margin + b) * u + rate + n(0.43)).floor();
+        let (u, v) = (uniform() - 0.5, uniform());
+        let margin = 0.5 - u.abs();
+        let k = ((2.0 * a / margin + b) * u + rate + 0.43).floor();
         let under_curve = || {
-            let log_factorial = n(libm::lgamma((k + n(1.0)).into()));
+            let log_factorial = libm::lgamma(k + 1.0);
             (v * hat_scale / (a / (margin * margin) + b)).ln() <= -rate + k * rate.ln() - log_factorial
         };
-        let possible = k >= n(0.0) && (margin >= n(0.013) || v <= margin);
-        if k <= largest && ((margin >= n(0.07) && v <= squeeze) || (possible && under_curve())) {
+        let possible = k >= 0.0 && (margin >= 0.013 || v <= margin);
+        if k <= largest && ((margin >= 0.07 && v <= squeeze) || (possible && under_curve())) {
             return k;
         }
     }

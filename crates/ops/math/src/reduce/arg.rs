@@ -41,7 +41,8 @@ fn search<T: Number>(pool: &Pool, fold: Fold, x: &Tensor, length: usize, inner: 
             let line = values[index / inner * length * inner + index % inner..].iter().step_by(inner);
             let mut best = worst;
             for (at, &value) in (0..length as i64).zip(line) {
-                if if fold == Fold::Max { best.below(value) } else { value.below(best) } {
+                let is_better = if fold == Fold::Max { best.below(value) } else { value.below(best) };
+                if is_better {
                     (best, *position) = (value, at);
                 }
             }

@@ -3,7 +3,7 @@
 use tensorferry_ops_api::prelude::*;
 
 use super::fold::{Fold, dispatch_number};
-use crate::cast::{cast, widened};
+use crate::cast::{cast, largest_float, widened};
 use crate::formula::{Expr, Formula};
 use crate::validate;
 
@@ -72,17 +72,17 @@ impl Op for Scan {
 
     fn cpu(&self, cx: &mut Cpu) -> Result<Outputs> {
         let axis = normalize_axis(validate::scalar(cx, 1)?.to_i64()?, cx.input(0).rank())?;
-        let x = cx.take(0);
+        let x = cx.input(0);
         let dtype = x.dtype();
         if x.is_empty() {
-            return one(x);
+            return one(x.clone());
         }
-        let mut x = if self.fold.is_some() { widened(&{ x })? } else { cast(x, DType::F64)? };
+        let mut x = if self.fold.is_some() { widened(x)? } else { cast(x.clone(), DType::F64)? };
         match self.fold {
             Some(fold) => dispatch_number!(x.dtype(), T => {
                 fold.loops::<T>(dtype).and_then(|loops| self.scan(&mut x, axis, loops.identity, loops.combine))
             })?,
-            None => self.scan(&mut x, axis, f64::NEG_INFINITY, log_add_exp)?,
+            None => self.scan(&mut x, axis, -largest_float(dtype), log_add_exp)?,
         }
         one(cast(x, dtype)?)
     }

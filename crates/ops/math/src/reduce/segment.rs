@@ -3,7 +3,7 @@
 use tensorferry_ops_api::prelude::*;
 
 use super::fold::{Fold, Number, dispatch_number};
-use crate::cast::{cast, widened};
+use crate::cast::{cast, largest_float, widened};
 use crate::formula::{Expr, Formula};
 use crate::sequence::size_of_scalar;
 use crate::validate;
@@ -170,12 +170,7 @@ impl Segments {
 
     /// An unsorted maximum starts from the lowest finite value, which an empty segment keeps.
     fn start<T: Number>(&self, dtype: DType) -> Result<T> {
-        let largest = match dtype {
-            DType::F16 => f16::MAX.into(),
-            DType::BF16 => bf16::MAX.into(),
-            DType::F32 => f32::MAX.into(),
-            _ => f64::MAX,
-        };
+        let largest = largest_float(dtype);
         match self.fold {
             Fold::Max | Fold::Min if self.form == Form::Unsorted && dtype.is_float() => {
                 cast(Tensor::scalar(if self.fold == Fold::Max { -largest } else { largest }), T::DTYPE)?.item()
@@ -194,21 +189,27 @@ impl Op for Segments {
     }
 
     fn grad(&self, b: &mut dyn Builder, cx: &GradCx) -> Result<Vec<Grad>> {
-        ensure!(self.fold == Fold::Sum, Unimplemented, "the gradient of {} is unsupported", cx.node.op());
+        ensure!(self.fold != Fold::Prod, Unimplemented, "the gradient of {} is unsupported", cx.node.op());
         let dy = cx.dy(b, 0)?;
         let formula = Formula::new(b);
         let [data, ids, dy] = [cx.inputs[0], cx.inputs[1], dy].map(|value| formula.of(value));
         let shape = data.apply("Shape");
         let first = shape.number(0.0);
         let gather = |rows, ids| Expr::call(rows, "GatherV2", &[ids, first], &[]);
-        let dx = match (self.form, self.scale) {
-            (Form::Sorted, None) => gather(dy, ids),
-            (Form::Sorted, Some(_)) => gather(dy / data.apply("OnesLike").with("SegmentSum", ids), ids),
-            (Form::Unsorted, _) => {
-                // Dropped entries take their gradient from a row of zeros put first.
-                let zeros = gather(dy, first).apply("ZerosLike").with("ExpandDims", first);
-                gather(zeros.call("ConcatV2", &[dy, first], &[]), (ids + 1.0).with("Maximum", ids.number(0.0)))
+        let spread = |rows| match self.form {
+            // Dropped entries take their gradient from a row of zeros put first.
+            Form::Unsorted => {
+                let zeros = Expr::call(rows, "Sum", &[first], &[("keep_dims", true.into())]).apply("ZerosLike");
+                gather(zeros.call("ConcatV2", &[rows, first], &[]), (ids + 1.0).with("Maximum", ids.number(0.0)))
             }
+            _ => gather(rows, ids),
+        };
+        let shared_among = |weights| {
+            let op = if self.form == Form::Unsorted { "UnsortedSegmentSum" } else { "SegmentSum" };
+            let rest: Vec<_> = cx.inputs[1..].iter().map(|&input| formula.of(input)).collect();
+            spread(dy.with("DivNoNan", Expr::call(weights, op, &rest, &[]))) * weights
+        };
+        let dx = match (self.form, self.scale) {
             (Form::Sparse, scale) => {
                 let op = match scale {
                     None => "SparseSegmentSumGrad",
@@ -217,6 +218,9 @@ impl Op for Segments {
                 };
                 dy.call(op, &[ids, formula.of(cx.inputs[2]), gather(shape, first)], &[])
             }
+            (_, Some(_)) => shared_among(data.apply("OnesLike")),
+            _ if self.fold == Fold::Sum => spread(dy),
+            _ => shared_among(data.with("Equal", spread(formula.of(cx.outputs[0]))).cast(data.dtype())),
         };
         formula.finish(&[Some(dx)], cx.inputs.len())
     }
