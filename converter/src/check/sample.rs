@@ -43,7 +43,12 @@ impl Checker<'_> {
                     Ok(outputs) if outputs.iter().any(Tensor::is_empty) => break,
                     Ok(outputs) if outputs.iter().all(is_finite) => return Ok(inputs),
                     Ok(_) => infinite = Some(inputs),
-                    Err(error) => first_error = first_error.or(Some(error)),
+                    Err(error) => {
+                        first_error = first_error.or(Some(error));
+                        if inputs.iter().all(|input| input.dtype().is_float()) {
+                            break;
+                        }
+                    }
                 }
             }
             if let Some(inputs) = infinite {
@@ -87,19 +92,21 @@ impl Checker<'_> {
                 _ => None,
             }
         });
-        let others: Vec<usize> = SIZES.into_iter().chain(reshaped.take(4)).collect();
+        let others: Vec<usize> =
+            SIZES[..3].iter().copied().chain(reshaped.take(4)).chain(SIZES[3..].iter().copied()).collect();
         let enlargements = (0..net.inputs.len())
             .rev()
             .filter(|_| net.inputs.len() > 1)
             .flat_map(|input| FACTORS.map(|factor| (input, factor)));
-        let mut all = Vec::new();
-        for enlarged in [(0, 1)].into_iter().chain(enlargements) {
-            for &other in others.iter().take(if enlarged.1 == 1 { usize::MAX } else { 3 }) {
-                for (batch, spread) in [(4, other / 2), (4, 0), (1, 0), (other, 0)] {
-                    all.push(Sizes { batch, other, spread, enlarged });
-                }
-            }
-        }
+        // Cheap attempts come first.
+        let plain = |others: &[usize]| others.iter().map(|&other| (other, (0, 1))).collect::<Vec<_>>();
+        let enlarged = enlargements.flat_map(|enlarged| [(others[1], enlarged), (others[2], enlarged)]);
+        let variants = |(other, enlarged): (usize, _)| {
+            [(4, other / 2), (4, 0), (1, 0), (other, 0)].map(|(batch, spread)| Sizes { batch, other, spread, enlarged })
+        };
+        let mut all: Vec<Sizes> = plain(&others[..2]).into_iter().flat_map(variants).collect();
+        all.extend(enlarged.map(|attempt| variants(attempt)[0]));
+        all.extend(plain(&others[2..]).into_iter().flat_map(variants));
         all
     }
 

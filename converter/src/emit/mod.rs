@@ -11,12 +11,12 @@ mod writer;
 
 use std::collections::HashMap;
 
-use tensorferry_graph::NodeId;
+use tensorferry_graph::{NodeId, op_def, split_tensor_name};
 use tensorferry_tensor::{Result, ensure, error};
 
 use crate::keras::Traits;
 use crate::net::Net;
-use crate::python::{Expr, Function, Stmt, docstring, layer_name, snake_case, unique};
+use crate::python::{Expr, Function, Head, Stmt, docstring, identifier, layer_name, snake_case, unique};
 use crate::weights::Recipe;
 use models::Model;
 use module::Module;
@@ -78,7 +78,7 @@ pub fn emit(net: &Net, traits: Traits, header: &Header) -> Result<Program> {
     for &input in &net.inputs {
         let name = Some(layer_name(hint(&net[input].place.name)))
             .filter(|name| !name.is_empty() && !naming::is_automatic(name));
-        let is_op = name.as_ref().is_some_and(|name| tensorferry_graph::op_def(naming::without_number(name)).is_some());
+        let is_op = name.as_ref().is_some_and(|name| op_def(naming::without_number(name)).is_some());
         names.push(unique(&name.filter(|_| !is_op).unwrap_or("inputs".into()), |name| {
             names.iter().any(|own| own == name)
         }));
@@ -89,6 +89,7 @@ pub fn emit(net: &Net, traits: Traits, header: &Header) -> Result<Program> {
     let mut body = main_body(&mut module, net, &names, header.outputs)?;
 
     let mut models = models::extract(&mut module, &mut body);
+    name_outputs(&mut module, &body, header.outputs);
     let mut weights = Vec::new();
     place(&module, &models::keras_order(&body), "", &[], &mut weights);
     let inputs = names.into_iter().zip(net.inputs.iter().map(|&input| net.fact(input).clone())).collect();
@@ -98,7 +99,10 @@ pub fn emit(net: &Net, traits: Traits, header: &Header) -> Result<Program> {
 }
 
 fn main_body(module: &mut Module, net: &Net, input_names: &[String], output_names: &[String]) -> Result<Body> {
-    let named = |(name, &input): (&String, _)| module.vars.named(name, Some(net.fact(input).clone()));
+    // `x` is kept free for what flows through the model.
+    let named = |(name, &input): (&String, _)| {
+        module.vars.named(if name.eq_ignore_ascii_case("x") { "inputs" } else { name }, Some(net.fact(input).clone()))
+    };
     let inputs: Vec<Expr> = input_names.iter().zip(&net.inputs).map(named).collect();
     let values = net.inputs.iter().copied().zip(inputs.iter().cloned()).collect();
     let mut writer = Writer { module, net, is_eager: false, values, attributes: HashMap::new() };
@@ -123,17 +127,27 @@ fn main_body(module: &mut Module, net: &Net, input_names: &[String], output_name
     for (&output, name) in net.outputs.iter().zip(output_names) {
         ensure!(net[output].varies, "output '{name}' does not depend on any input");
     }
-    let outputs = outputs.ok_or_else(|| error!(Internal, "an output has no value"))?;
-    for (output, name) in outputs.iter().zip(output_names).filter(|_| output_names.len() > 1) {
-        if let crate::python::Head::Var(var) = output.head
+    Ok(Body { inputs, lines, outputs: outputs.ok_or_else(|| error!(Internal, "an output has no value"))? })
+}
+
+/// Several outputs keep the names that the original gave them, so that the reader can tell them apart.
+fn name_outputs(module: &mut Module, body: &Body, names: &[String]) {
+    let is_model = |layer: usize| !module.entries[layer].layers.is_empty();
+    let from_model = |output: &Expr| {
+        body.lines.iter().any(|line| line.target == *output && line.value.layers().into_iter().any(is_model))
+    };
+    let wanted: Vec<_> =
+        body.outputs.iter().zip(names).filter(|(output, _)| names.len() > 1 && !from_model(output)).collect();
+    for (output, name) in wanted {
+        if let Head::Var(var) = output.head
             && !module.vars.0[var].is_named
         {
-            module.vars.0[var].hint =
-                crate::python::identifier(hint(tensorferry_graph::split_tensor_name(name).0), "output");
+            let name =
+                Some(hint(split_tensor_name(name).0)).filter(|name| op_def(naming::without_number(name)).is_none());
+            module.vars.0[var].hint = identifier(name.unwrap_or("outputs"), "outputs");
             module.vars.0[var].is_named = true;
         }
     }
-    Ok(Body { inputs, lines, outputs })
 }
 
 /// The nodes in order, each with its scope. A value that several scopes share was built once, in the first of

@@ -66,7 +66,8 @@ fn choose(module: &Module, main: &Body) -> Vec<Uses> {
     for run in main.runs() {
         let part = main.part(&run.lines);
         let layers: HashSet<usize> = part.layers().into_iter().collect();
-        if layers.len() < 2
+        let learning = layers.iter().filter(|&&layer| !module.entries[layer].class.ends_with("Normalization"));
+        if learning.count() < 2
             || part.layers().len() == all_layers.len()
             || part.inputs.is_empty()
             || !part.inputs.iter().chain(&part.outputs).all(is_tensor)

@@ -21,6 +21,8 @@ pub struct Namer {
     pub root: Vec<String>,
     /// How many layers have their first variable in each scope.
     layers_in: HashMap<Vec<String>, usize>,
+    /// Scopes that never have a sibling.
+    wrappers: HashSet<String>,
     taken: HashSet<String>,
 }
 
@@ -66,12 +68,25 @@ impl Namer {
         let is_common =
             |&depth: &usize| scopes.len() > 1 && scopes.iter().all(|scope| scope.get(depth) == first.get(depth));
         let root = first[..(0..first.len()).take_while(is_common).count()].to_vec();
-        Self { root, layers_in, taken: taken.iter().cloned().collect() }
+        let mut children: HashMap<&[String], HashSet<Option<&String>>> = HashMap::new();
+        for scope in &scopes {
+            (0..=scope.len())
+                .for_each(|depth| _ = children.entry(&scope[..depth]).or_default().insert(scope.get(depth)));
+        }
+        let with_siblings: HashSet<&String> =
+            children.values().filter(|names| names.len() > 1).flatten().flatten().copied().collect();
+        let wrappers = scopes.iter().flatten().filter(|name| !with_siblings.contains(name)).cloned().collect();
+        Self { root, layers_in, wrappers, taken: taken.iter().cloned().collect() }
     }
 
     pub fn name(&mut self, layer: &Layer, class: &str) -> String {
         let (scope, own) = path(layer).unwrap_or_default();
-        let mut parts = scope.get(self.root.len()..).unwrap_or_default().to_vec();
+        // A scope that only wraps the contents of the one around it says nothing.
+        let is_telling = |&depth: &usize| {
+            depth == self.root.len() || depth + 1 == scope.len() || !self.wrappers.contains(&scope[depth])
+        };
+        let mut parts: Vec<String> =
+            (self.root.len()..scope.len()).filter(is_telling).map(|depth| scope[depth].clone()).collect();
         if parts.is_empty() || self.layers_in.get(&scope) != Some(&1) {
             let is_generic = GENERIC.split(' ').any(|word| word == without_number(&own.to_lowercase()));
             parts.push(if is_generic && class != "Weight" { snake_case(class) } else { own });

@@ -322,6 +322,10 @@ impl Writer<'_, '_> {
         while subscripts.len() > 1 && !has_ellipsis && subscripts.last() == Some(&Subscript::ALL) {
             subscripts.pop();
         }
+        // A symbolic tensor takes a lone subscript only if it is an integer.
+        if !self.is_eager && !matches!(subscripts[..], [Subscript::At(_)] | [_, _, ..]) && !has_ellipsis {
+            subscripts.push(Subscript::Ellipsis);
+        }
         let bound = |bound: &Bound| match bound {
             Bound::Size(size) => self.size(size),
             Bound::Scalar(scalar) => self.tensor(*scalar).filter(|_| self.is_eager),

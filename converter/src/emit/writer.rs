@@ -136,6 +136,22 @@ impl Writer<'_, '_> {
 
     fn call(&mut self, id: NodeId, layer: &std::rc::Rc<Layer>, mode: Mode) -> Option<Expr> {
         let inputs = self.tensors(&self.net[id].inputs)?;
+        if let LayerKind::Attention { scale, is_causal } = layer.kind {
+            let usual = self
+                .net
+                .width(self.net[id].inputs[0])
+                .is_some_and(|size| (scale * (size as f64).sqrt() - 1.0).abs() < 1e-6);
+            let attention = call("ops.dot_product_attention", inputs[..3].to_vec()).option(
+                "bias",
+                inputs.get(3).cloned(),
+                Expr::none(),
+            );
+            return Some(attention.option("scale", (!usual).then_some(scale as f32), Expr::none()).option(
+                "is_causal",
+                is_causal,
+                false,
+            ));
+        }
         let callee = match (self.attributes.get(&std::rc::Rc::as_ptr(layer)), layer.activation) {
             (Some(attribute), _) => attribute.clone(),
             (None, Some(activation)) if self.is_eager => return Some(activation.applied(inputs[0].clone())),

@@ -146,9 +146,14 @@ impl Builder<'_> {
             node.noise = Some(output);
         }
         // A constant's origin is fed by the check, which is safe only if nothing else was computed from it.
-        let fits = match node.kind {
-            Kind::Const(_) => frame.graph[output.node].op() == "Const" && readers == 1,
-            _ => !frame.graph[output.node].op().starts_with("TensorArray"),
+        let op = frame.graph[output.node].op();
+        let fits = match &node.kind {
+            Kind::Const(_) => op == "Const" && readers == 1,
+            // What leaves the original's loop is a TensorArray's flow, not its rows.
+            Kind::Loop(own) if value.index >= own.slots.len() => {
+                matches!(op, "TensorArrayGatherV3" | "TensorListStack")
+            }
+            _ => !op.starts_with("TensorArray") && op != "Identity",
         };
         if fits && frame.flow.is_unconditional(output) && frame.graph.dtype(output).is_ok_and(|own| own == dtype) {
             node.origins[value.index].get_or_insert(output);

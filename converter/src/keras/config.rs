@@ -57,6 +57,7 @@ impl Layer {
             },
             LayerKind::Reshape(target) => if target.len() == 1 { "Flatten" } else { "Reshape" }.into(),
             LayerKind::Resize(resize) => if resize.is_stock() { "UpSampling2D" } else { "LegacyResize" }.into(),
+            LayerKind::Attention { .. } => "DotProductAttention".into(),
             LayerKind::Variable => "Weight".into(),
             LayerKind::RowIds(_) => "RowIds".into(),
             LayerKind::Cell(cell) => format!("{}Cell", cell.layer_class()),
@@ -130,7 +131,7 @@ impl Layer {
             LayerKind::Reshape(target) if target.len() > 1 => {
                 new.positional("shape", Expr::tuple(target.iter().copied()))
             }
-            LayerKind::Reshape(_) | LayerKind::Custom(_) => new,
+            LayerKind::Reshape(_) | LayerKind::Attention { .. } | LayerKind::Custom(_) => new,
             LayerKind::Resize(resize) => resize.arguments(new),
             LayerKind::Variable => new.positional("shape", Expr::tuple(shape.iter().copied())),
             LayerKind::RowIds(count) => new.positional("count", *count),

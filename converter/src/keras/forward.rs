@@ -82,6 +82,7 @@ impl Layer {
                 binary("Reshape", x, &Tensor::vector([&[batch as i64], &target[..]].concat()))?
             }
             LayerKind::Resize(resize) => resize.forward(inputs)?,
+            &LayerKind::Attention { scale, is_causal } => attend(inputs, scale, is_causal)?,
             LayerKind::Variable => weights.get("value")?.clone(),
             LayerKind::RowIds(count) => ints(0..*count),
             LayerKind::Cell(cell) => return cell.step(x, &inputs[1..], &weights),
@@ -211,6 +212,22 @@ fn normalize(x: &Tensor, mean: &Tensor, variance: &Tensor, epsilon: f32, weights
         scale = binary("Mul", &scale, gamma)?;
     }
     weights.add("beta", binary("Mul", &binary("Sub", x, mean)?, &scale)?)
+}
+
+fn attend(inputs: &[Tensor], scale: f64, is_causal: bool) -> Result<Tensor> {
+    let swap = |x: &Tensor| binary("Transpose", x, &ints([0, 2, 1, 3]));
+    let scores = apply("BatchMatMulV2", &[&swap(&inputs[0])?, &swap(&inputs[1])?], &[("adj_y", true.into())])?;
+    let mut scores = binary("Mul", &scores, &number(scale, &scores)?)?;
+    if let Some(bias) = inputs.get(3) {
+        scores = binary("Add", &scores, bias)?;
+    }
+    if is_causal {
+        let [_, _, rows, columns] = scores.dims()?;
+        let hidden = (0..rows * columns).map(|at| if at % columns > at / columns { f64::NEG_INFINITY } else { 0.0 });
+        scores =
+            binary("Add", &scores, &Tensor::from_f64s(scores.dtype(), [rows, columns], &hidden.collect::<Vec<_>>())?)?;
+    }
+    swap(&binary("BatchMatMulV2", &apply("Softmax", &[&scores], &[])?, &swap(&inputs[2])?)?)
 }
 
 /// Dropout in training, with a draw that happens to keep everything: the scaling still shows the rate.

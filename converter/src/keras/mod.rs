@@ -64,6 +64,11 @@ pub enum LayerKind {
     /// Keeps the batch axis. One size may be -1.
     Reshape(Vec<i64>),
     Resize(Resize),
+    /// `ops.dot_product_attention`. Inputs: query, key and value as `[batch, steps, heads, size]`, then any bias.
+    Attention {
+        scale: f64,
+        is_causal: bool,
+    },
     /// Owns a weight that no stock layer does, and returns it. Its input only ties it into the model.
     Variable,
     /// `0, 1, ... count - 1`, to read a whole embedding table. Its input only ties it into the model.

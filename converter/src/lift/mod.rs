@@ -2,6 +2,7 @@
 
 mod activation;
 mod affine;
+mod attention;
 mod cells;
 mod conv;
 mod dense;
@@ -80,7 +81,9 @@ impl<'a> Lift<'a> {
             self.pass(&mut net, rule);
         }
         cells::lift(self, &mut net);
-        for rule in [embedding::lookup, dense::product, conv::convolution, image::pool, image::resize] {
+        for rule in
+            [attention::dot_product, embedding::lookup, dense::product, conv::convolution, image::pool, image::resize]
+        {
             self.pass(&mut net, rule);
         }
         while GROWING.iter().fold(false, |changed, &rule| self.pass(&mut net, rule) | changed) {}

@@ -76,20 +76,30 @@ fn anchor(net: &Net, uses: &Uses, mut value: Val) -> Option<Val> {
     net.inputs.first().copied()
 }
 
-pub fn outline(net: &mut Net) {
-    // Values that come from sizes and the training switch alone are computed inside whatever needs them.
+/// Which nodes come from sizes, random draws and the training switch alone, not counting what follows an `end`.
+fn derived(net: &Net, is_end: impl Fn(NodeId) -> bool) -> Vec<bool> {
     let mut is_derived = vec![false; net.len()];
     for (id, node) in net.nodes() {
-        let fixed = |input: &Val| is_derived[input.node.index()] || !net[*input].varies;
+        let passes = |input: &Val| is_derived[input.node.index()] && !is_end(input.node);
+        let is_fixed = node.inputs.iter().all(|input| passes(input) || !net[*input].varies);
         is_derived[id.index()] = match node.kind {
             Kind::Sizes(_) | Kind::Training => true,
-            Kind::Op(_) | Kind::Cond => {
-                node.inputs.iter().all(fixed)
-                    && (node.is_random() || node.inputs.iter().any(|input| is_derived[input.node.index()]))
-            }
+            Kind::Op(_) | Kind::Cond => is_fixed && (node.is_random() || node.inputs.iter().any(passes)),
             _ => false,
         };
     }
+    is_derived
+}
+
+pub fn outline(net: &mut Net) {
+    // A derived tensor that the model reads gets a layer in any case. What follows from it needs no other.
+    let (all_derived, uses) = (derived(net, |_| false), net.uses());
+    let is_read_outside = |id: NodeId| {
+        let is_outside = |reader: &NodeId| !all_derived[reader.index()] && net[*reader].scopes.is_empty();
+        matches!(net[id].kind, Kind::Op(_)) && net.rank(id.into()) > Some(0) && uses.readers(id).iter().any(is_outside)
+    };
+    let is_derived = derived(net, is_read_outside);
+    let is_end: Vec<bool> = net.nodes().map(|(id, _)| is_read_outside(id)).collect();
     net.rewrite(|net, uses, id| {
         let node = &net[id];
         let reason = reason(net, id, &is_derived).filter(|_| node.scopes.is_empty())?;
@@ -103,7 +113,9 @@ pub fn outline(net: &mut Net) {
             value.node == id
                 || !inner.scopes.is_empty()
                 || !inner.varies
-                || (is_derived[value.node.index()] && !is_shared_draw())
+                || (is_derived[value.node.index()]
+                    && !is_shared_draw()
+                    && (!is_end[value.node.index()] || uses.is_single(value)))
         };
         let results: Vec<Val> =
             (0..node.facts.len()).map(|index| id.output(index)).filter(|&value| is_read(net, uses, value)).collect();
@@ -163,6 +175,7 @@ fn class_name(node: &NetNode) -> String {
         Kind::Cond | Kind::Training => "Switch".into(),
         Kind::Op(op) if op.op() == "LRN" => "LocalResponseNormalization".into(),
         Kind::Op(op) if node.is_random() => op.op().replace("Standard", ""),
+        Kind::Op(op) if op.op() == "MatrixBandPart" => "BandMask".into(),
         Kind::Op(op) if MEASURING.contains(op.op()) => op.op().into(),
         Kind::Op(op) => format!("Dynamic{}", op.op().trim_end_matches("V2")),
         _ => "Sizes".into(),

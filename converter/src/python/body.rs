@@ -132,7 +132,11 @@ impl Function {
                 && lives.reads.get(&var).is_some_and(|reads| reads.len() == 1)
                 && lives.assigned.iter().filter(|&&(own, _)| own == var).count() == 1
         };
-        let longest = |var: usize| format!("{}__", vars.0[var].hint);
+        let is_near = |var: usize| {
+            let first = lives.assigned.iter().find(|&&(own, _)| own == var).map_or(0, |&(_, at)| at);
+            !vars.0[var].is_named && lives.last_read(var).is_some_and(|last| last <= first + 2)
+        };
+        let longest = |var: usize| if is_near(var) { "xyz".into() } else { format!("{}__", vars.0[var].hint) };
         inline(&mut self.body, &is_temporary, &Layout { name_of: &longest }, indent + 4);
 
         let names = self.name_locals(vars, globals);
@@ -188,13 +192,14 @@ fn inlined(
     let Stmt::Assign { target: Expr { head: Head::Var(var), .. }, value } = &body[0] else { return None };
     let is_op = match &value.parts.first().filter(|_| value.head == Head::Call).map(|callee| &callee.head) {
         Some(Head::Name(name)) => name.starts_with("ops."),
-        Some(Head::Var(_)) | None => true,
+        None => true,
         Some(_) => false,
     };
+    let calls_local = value.head == Head::Call && matches!(value.parts[0].head, Head::Var(_));
     // A loop in between may assign to what the value reads.
     let mut plain = body.iter().enumerate().skip(1).take_while(|(_, stmt)| stmt.body().is_empty());
-    let (offset, reader) =
-        plain.find(|(_, stmt)| stmt.own().1.contains(var)).filter(|_| is_op && is_temporary(*var))?;
+    let (offset, reader) = plain.find(|(_, stmt)| stmt.own().1.contains(var))?;
+    (is_temporary(*var) && (is_op || calls_local && matches!(reader, Stmt::Return(_)))).then_some(())?;
     let mut reader = reader.clone();
     let prefix =
         if let Stmt::Assign { target, .. } = &reader { layout.flat(target).len() + 3 } else { "return ".len() };
