@@ -79,7 +79,9 @@ def test_keras_computes_what_tensorflow_did(name, converted, tmp_path):
 @pytest.mark.parametrize("check", [["check"], ["format", "--diff"]])
 def test_the_source_is_clean(check, converted):
     folders = [converted(name) for name in NAMES]
-    done = subprocess.run([sys.executable, "-m", "ruff", *check, "--isolated", "--no-cache", *folders], capture_output=True)
+    done = subprocess.run(
+        [sys.executable, "-m", "ruff", *check, "--isolated", "--no-cache", *folders], capture_output=True
+    )
     assert done.returncode == 0, done.stdout.decode()
 
 
@@ -113,7 +115,7 @@ def test_training_settings_carry_over(converted):
     assert model.get_layer("conv").kernel_regularizer.l2 == pytest.approx(0.01)
     assert model.get_layer("dense").kernel_regularizer.l1 == pytest.approx(0.1)
     assert isinstance(model.get_layer("conv").kernel_initializer, keras.initializers.HeNormal)
-    assert "training=True" in (converted("batch_norms") / "report.md").read_text()
+    assert "always ran these layers in training mode" in (converted("batch_norms") / "report.md").read_text()
 
 
 @pytest.mark.parametrize(

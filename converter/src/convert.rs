@@ -18,6 +18,7 @@ use crate::keras::{LayerKind, Traits};
 use crate::lift::{Lift, lift_dropout};
 use crate::net::{Kind, Net};
 use crate::original::Original;
+use crate::train::{Converted, Training};
 use crate::weights::{Recipe, Source};
 
 /// The passes recurse along the graph, and some graphs are very deep. Pages that are never touched cost nothing.
@@ -109,12 +110,15 @@ fn run(model: &Model, options: &Options, folder: &Path) -> Result<Conversion> {
     let program = emit(&net, Traits { harvest: &harvest, pins: &pins }, &header)?;
 
     let checked = Checker::new(&original, &job, &net, &sources)?.run(&options.feeds)?;
+    let sample = &checked.sample.inputs;
+    let training = Training::new(&Converted { original: &original, job: &job, net: &net, program: &program, sample });
     let facts = files::Facts {
         original: &original,
         job: &job,
         net: &net,
         harvest: &harvest,
         program: &program,
+        training: &training,
         declined: &lift.declined,
     };
     let conversion = facts.summary(checked.checks, checked.notes);

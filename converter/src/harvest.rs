@@ -94,7 +94,7 @@ impl Harvest {
 }
 
 /// The assignments to each variable, in the graph's order.
-fn writes(original: &Original) -> HashMap<NodeId, Vec<NodeId>> {
+pub fn writes(original: &Original) -> HashMap<NodeId, Vec<NodeId>> {
     let mut writes: HashMap<NodeId, Vec<NodeId>> = HashMap::new();
     for (id, node) in original.graph.nodes().filter(|(_, node)| node.op().starts_with("Assign")) {
         if let Some(variable) = node.inputs.first().and_then(|&target: &Output| original.variable_behind(target)) {
@@ -135,7 +135,7 @@ fn initializer(net: &Net, value: Val) -> Option<Initializer> {
     }
 }
 
-fn regularizer(net: &Net, loss: Val) -> Option<(String, Regularizer)> {
+pub fn regularizer(net: &Net, loss: Val) -> Option<(String, Regularizer)> {
     let weights = net.ancestors(&[loss], |_| false).into_iter().filter(|&id| matches!(net[id].kind, Kind::Weight(_)));
     let [weight] = weights.collect::<Vec<_>>()[..] else { return None };
     let Kind::Weight(source) = &net[weight].kind else { return None };

@@ -27,6 +27,7 @@ pub mod overview;
 mod python;
 mod random;
 pub mod repack;
+mod train;
 mod weights;
 
 pub use check::Check;

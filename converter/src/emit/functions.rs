@@ -39,7 +39,7 @@ pub fn extract(module: &mut Module, bodies: &mut [&mut Body], taken: &[String]) 
 /// Whether an expression is a value that may differ between the instances of a structure.
 fn is_setting(expr: &Expr) -> bool {
     match expr.head {
-        Head::Argument { .. } => expr.vars().is_empty(),
+        Head::Argument { name, .. } => expr.vars().is_empty() && !name.ends_with("layer"),
         Head::Tuple => expr.parts.iter().all(|part| matches!(part.head, Head::Int(_))) && !expr.parts.is_empty(),
         _ => false,
     }

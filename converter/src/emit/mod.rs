@@ -2,12 +2,12 @@
 
 mod functions;
 mod models;
-mod module;
-mod naming;
+pub mod module;
+pub mod naming;
 mod ops;
 mod order;
 mod scopes;
-mod writer;
+pub mod writer;
 
 use std::collections::HashMap;
 
@@ -86,6 +86,7 @@ pub fn emit(net: &Net, traits: Traits, header: &Header) -> Result<Program> {
     let namer = Namer::new(net, &names);
     let name = Some(layer_name(&namer.root.join("_"))).filter(|name| !name.is_empty()).unwrap_or("model".into());
     let mut module = Module::new(traits, namer);
+    module.find_fixed_modes(net);
     let mut body = main_body(&mut module, net, &names, header.outputs)?;
 
     let mut models = models::extract(&mut module, &mut body);
@@ -211,7 +212,7 @@ fn place(module: &Module, layers: &[usize], group: &str, names: &[String], weigh
 }
 
 /// The helpers, each with its name.
-fn helpers() -> impl DoubleEndedIterator<Item = (&'static str, &'static str)> {
+pub fn helpers() -> impl DoubleEndedIterator<Item = (&'static str, &'static str)> {
     HELPERS.trim_end().split("\n\n\n").collect::<Vec<_>>().into_iter().filter_map(|text| {
         let line = text.lines().find(|line| !line.starts_with('@'))?;
         Some((line.split([' ', '(']).nth(1)?, text))
@@ -234,7 +235,7 @@ fn write_functions(module: &mut Module, mut models: Vec<Model>) -> Vec<String> {
 }
 
 /// Whether the code has `name` where an expression starts, and not as part of a longer name or of a string.
-fn mentions(code: &str, name: &str) -> bool {
+pub fn mentions(code: &str, name: &str) -> bool {
     let is_word = |letter: char| letter.is_ascii_alphanumeric() || "_.\"".contains(letter);
     code.match_indices(name).any(|(at, _)| {
         !code[..at].ends_with(is_word)

@@ -66,7 +66,9 @@ fn choose(module: &Module, main: &Body) -> Vec<Uses> {
     for run in main.runs() {
         let part = main.part(&run.lines);
         let layers: HashSet<usize> = part.layers().into_iter().collect();
-        let learning = layers.iter().filter(|&&layer| !module.entries[layer].class.ends_with("Normalization"));
+        let learning = layers.iter().filter(|&&layer| {
+            module.entries[layer].weights.iter().all(|held| !["gamma", "beta"].contains(&held.name.as_str()))
+        });
         if learning.count() < 2
             || part.layers().len() == all_layers.len()
             || part.inputs.is_empty()

@@ -1,12 +1,12 @@
 //! What the parts of `model.py` share while it is written: layers, their names, and the classes written for it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use super::naming::Namer;
 use super::writer::{Writer, hint};
 use crate::keras::{Custom, Layer, LayerKind, Traits};
-use crate::net::{Kind, NetNode, Val};
+use crate::net::{Kind, Mode, Net, NetNode, Val};
 use crate::python::{Expr, Function, Head, Stmt, Vars, call, docstring, identifier, snake_case, unique};
 use crate::weights::Recipe;
 
@@ -47,12 +47,22 @@ pub struct Module<'a> {
     pub refused: Vec<(String, String)>,
     namer: Namer,
     constructed: HashMap<*const Layer, Expr>,
+    fixed: HashSet<*const Layer>,
 }
 
 impl<'a> Module<'a> {
     pub fn new(traits: Traits<'a>, namer: Namer) -> Self {
         let (entries, classes, refused) = (Vec::new(), Vec::new(), Vec::new());
-        Self { traits, vars: Vars::default(), entries, classes, refused, namer, constructed: HashMap::new() }
+        Self {
+            traits,
+            vars: Vars::default(),
+            entries,
+            classes,
+            refused,
+            namer,
+            constructed: HashMap::new(),
+            fixed: HashSet::new(),
+        }
     }
 
     pub fn refuse(&mut self, node: &NetNode) {
@@ -74,7 +84,7 @@ impl<'a> Module<'a> {
         if weights.is_empty() {
             return new;
         }
-        let name = self.namer.name(layer, &class);
+        let name = self.namer.name(layer, &layer.class().unwrap_or_else(|| class.clone()));
         let marked = Expr::new(Head::Layer(self.entries.len()), [new.keyword("name", name.as_str())]);
         self.entries.push(Entry { class, name, weights, layers: Vec::new() });
         self.constructed.insert(Rc::as_ptr(layer), marked.clone());
@@ -98,11 +108,26 @@ impl<'a> Module<'a> {
             name: weight.role.into(),
             recipe: weight.recipe.clone(),
         }));
-        (layer.class().unwrap_or_else(|| custom.clone()), layer.constructor(&self.traits, &custom), weights)
+        let new = layer.constructor(&self.traits, &custom);
+        if self.fixed.contains(&std::ptr::from_ref(layer)) {
+            let wrapped = call("FixedMode", []).positional("layer", new).option("dtype", layer.dtype.name(), "float32");
+            return ("FixedMode".into(), wrapped, weights.into_iter().map(|held| held.inside("layer")).collect());
+        }
+        (layer.class().unwrap_or(custom), new, weights)
+    }
+
+    /// Notes the layers that a net calls in a fixed mode. Keras hands an explicit `training` argument on to every
+    /// layer that runs later, so such a layer is wrapped and gets its mode another way. A frozen batch norm has one mode.
+    pub fn find_fixed_modes(&mut self, net: &Net) {
+        self.fixed.extend(net.nodes().filter_map(|(_, node)| match &node.kind {
+            Kind::Call(layer, Mode::Training | Mode::Inference) if layer.is_trainable() => Some(Rc::as_ptr(layer)),
+            _ => None,
+        }));
     }
 
     fn write_class(&mut self, custom: &Custom) -> (String, Vec<Held>) {
         let net = &custom.net;
+        self.find_fixed_modes(net);
         let mut members = Members::default();
         let (mut values, mut attributes) = (HashMap::new(), HashMap::new());
         if custom.is_cell {

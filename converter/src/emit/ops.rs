@@ -94,7 +94,7 @@ impl Writer<'_, '_> {
         }
     }
 
-    pub(super) fn tensors(&self, values: &[Val]) -> Option<Vec<Expr>> {
+    pub fn tensors(&self, values: &[Val]) -> Option<Vec<Expr>> {
         values.iter().map(|&value| self.tensor(value)).collect()
     }
 

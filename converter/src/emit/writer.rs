@@ -174,8 +174,10 @@ impl Writer<'_, '_> {
             _ => callee.call(inputs),
         };
         Some(match mode {
-            Mode::Follow => call,
-            Mode::Training | Mode::Inference => call.keyword("training", mode == Mode::Training),
+            Mode::Training | Mode::Inference if layer.is_trainable() => {
+                call.keyword("is_training", mode == Mode::Training)
+            }
+            Mode::Follow | Mode::Training | Mode::Inference => call,
             Mode::Reverse => call.keyword("reverse", true),
         })
     }

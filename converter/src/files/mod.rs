@@ -2,7 +2,7 @@
 
 mod hdf5;
 mod notes;
-mod report;
+pub mod report;
 mod variables;
 
 use std::collections::{BTreeMap, HashSet};
@@ -18,6 +18,7 @@ use crate::harvest::Harvest;
 use crate::job::Job;
 use crate::net::Net;
 use crate::original::Original;
+use crate::train::Training;
 
 /// All that the files are written from.
 pub struct Facts<'a> {
@@ -26,6 +27,7 @@ pub struct Facts<'a> {
     pub net: &'a Net,
     pub harvest: &'a Harvest,
     pub program: &'a Program,
+    pub training: &'a Training,
     pub declined: &'a BTreeMap<String, String>,
 }
 
@@ -33,7 +35,7 @@ impl Facts<'_> {
     pub fn summary(&self, checks: Vec<Check>, mut notes: Vec<String>) -> Conversion {
         let (job, weights) = (self.job, &self.program.weights);
         let trained = weights.iter().filter(|weight| weight.is_trainable());
-        notes.extend(self.notes());
+        notes.extend(self.notes().into_iter().chain(self.training.notes.clone()));
         Conversion {
             inputs: job.names(self.original, &job.inputs.iter().map(|input| input.tensor).collect::<Vec<_>>()),
             outputs: job.names(self.original, &job.outputs),
@@ -48,7 +50,8 @@ impl Facts<'_> {
     pub fn write(&self, folder: &OutputFolder, conversion: &Conversion, sample: &Sample) -> Result<()> {
         let variables = self.variables();
         folder.write("model.py", &self.program.source)?;
-        folder.write("variables.json", format!("{:#}\n", self.variables_json(&variables)))?;
+        folder.write("variables.json", format!("{:#}\n", self.training.annotated(self.variables_json(&variables))))?;
+        self.training.write(self.original, folder)?;
         folder.write("report.md", self.report(conversion, &variables))?;
         folder.write("test_model.py", include_str!("test_model.py.in"))?;
         let groups =

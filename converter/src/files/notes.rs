@@ -67,11 +67,11 @@ impl Facts<'_> {
                     .collect(),
             ),
             (
-                "The original always ran these layers in training mode, so they are called with training=True",
+                "The original always ran these layers in training mode, and so does model.py",
                 calls(&|_, mode| mode == Mode::Training),
             ),
             (
-                "The original always ran these batch norms in inference mode, so they are called with training=False",
+                "The original always ran these batch norms in inference mode, and so does model.py",
                 calls(&|_, mode| mode == Mode::Inference),
             ),
             (

@@ -16,21 +16,21 @@ const LAYER_OPS: &str =
     "Conv2D|Conv3D|DepthwiseConv2dNative|Conv2DBackpropInput|FusedBatchNorm|FusedBatchNormV2|FusedBatchNormV3";
 
 /// A name from the model as inline code. Nothing in it can end the span, the table cell or the line.
-pub(super) fn code(name: &str) -> String {
+pub fn code(name: &str) -> String {
     let safe = |letter: char| {
         if letter.is_control() || "`|<>".contains(letter) { letter.escape_unicode().to_string() } else { letter.into() }
     };
     format!("`{}`", name.chars().map(safe).collect::<String>())
 }
 
-pub(super) fn listed(names: &[String]) -> String {
+pub fn listed(names: &[String]) -> String {
     const SHOWN: usize = 4;
     let shown: Vec<String> = names.iter().take(SHOWN).map(|name| code(name)).collect();
     let more = names.len().checked_sub(SHOWN).filter(|&more| more > 0).map(|more| format!(" and {more} more"));
     shown.join(", ") + &more.unwrap_or_default()
 }
 
-fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
     let line = |cells: &[String]| format!("| {} |\n", cells.join(" | "));
     let rows: String = rows.into_iter().map(|row| line(&row)).collect();
     if rows.is_empty() {
@@ -63,7 +63,7 @@ impl Facts<'_> {
                 of_fate(Fate::OptimizerState).count()
             ),
         ];
-        sections.join("\n")
+        sections.into_iter().chain(self.training.report.clone()).collect::<Vec<_>>().join("\n")
     }
 
     fn interface(&self, conversion: &Conversion) -> String {

@@ -216,7 +216,14 @@ fn collect_bounds(net: &Net, step: Val, condition: Val, bounds: &mut Vec<Val>) -
         ("Less", &[counter, bound])
             if counter == step && !net[step].scopes.iter().any(|s| net[bound].scopes.contains(s)) =>
         {
-            bounds.extend(net.op(bound, "Minimum").map_or(&[bound][..], |(_, parts)| parts));
+            // `dynamic_rnn` runs at least one step, and no sequence has fewer.
+            let without_floor = |&part: &Val| {
+                let found = Pattern::new("Maximum(one, steps)").matches(net, part).into_iter();
+                let mut found =
+                    found.filter(|found| net.number(found["one"]) == Some(1.0) && net.sizes(found["steps"]).is_some());
+                found.next().map_or(part, |found| found["steps"])
+            };
+            bounds.extend(net.op(bound, "Minimum").map_or(&[bound][..], |(_, parts)| parts).iter().map(without_floor));
             Some(())
         }
         _ => None,

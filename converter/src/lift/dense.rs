@@ -93,6 +93,7 @@ pub fn unflatten(_: &mut Lift, net: &mut Net, uses: &Uses, root: Val) -> Option<
         _ => return None,
     }
     if net.dims(x).is_none_or(|own| own.len() != dims.len() || own[..last] != dims[..last]) {
+        net.dims(x).filter(|own| own.starts_with(&dims[..last]))?;
         let (start, count, axis) = (net.add_ints([0]), net.add_ints([last as i64]), net.add_int(0));
         let leading = net.add_op("Slice", &[shape, start, count], &[]).ok()?;
         let width = net.add_ints([width as i64]);

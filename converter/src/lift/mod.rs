@@ -21,6 +21,7 @@ use std::collections::{BTreeMap, HashMap};
 use tensorferry_tensor::Tensor;
 
 pub use dropout::lift_dropout;
+pub use scan::prune_states;
 
 use crate::net::{Kind, Net, Uses, Val};
 use crate::original::Original;

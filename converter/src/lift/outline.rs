@@ -18,9 +18,9 @@ use crate::weights::{Recipe, Source};
 /// Larger constants go to the weights file.
 const MAX_LITERAL_ELEMENTS: usize = 32;
 
-/// Their Keras spelling measures its arguments.
+/// Their Keras spelling measures its arguments, or would get an automatic name that a user's layer may have.
 const MEASURING: &str = "ReverseSequence|LRN|MatrixBandPart|SpaceToBatchND|BatchToSpaceND|GatherNd|BroadcastTo|\
-    ResizeBilinear|ResizeNearestNeighbor|ResizeBicubic|Conv2DBackpropInput";
+    ResizeBilinear|ResizeNearestNeighbor|ResizeBicubic|Conv2DBackpropInput|Conv2D|Conv3D";
 
 pub fn own_weights(net: &mut Net) {
     net.replace(|net, _, value| {
@@ -165,7 +165,10 @@ fn reason(net: &Net, id: NodeId, is_derived: &[bool]) -> Option<&'static str> {
         _ if is_derived[id.index()] || reads(|kind| matches!(kind, Kind::Sizes(_))) => {
             Some("it needs sizes that are known only when it runs")
         }
-        _ => net.op(id.into(), MEASURING).filter(|_| node.varies).map(|_| "Keras has no such op"),
+        _ => net
+            .op(id.into(), MEASURING)
+            .filter(|_| node.varies)
+            .map(|_| "no stock layer does this with these arguments"),
     }
 }
 
@@ -175,6 +178,9 @@ fn class_name(node: &NetNode) -> String {
         Kind::Cond | Kind::Training => "Switch".into(),
         Kind::Op(op) if op.op() == "LRN" => "LocalResponseNormalization".into(),
         Kind::Op(op) if node.is_random() => op.op().replace("Standard", ""),
+        Kind::Op(op) if op.op().starts_with("Conv") => {
+            if op.op().contains("Backprop") { "Deconvolve" } else { "Convolve" }.into()
+        }
         Kind::Op(op) if op.op() == "MatrixBandPart" => "BandMask".into(),
         Kind::Op(op) if MEASURING.contains(op.op()) => op.op().into(),
         Kind::Op(op) => format!("Dynamic{}", op.op().trim_end_matches("V2")),
