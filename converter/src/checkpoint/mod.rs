@@ -3,6 +3,7 @@
 //! Renaming has two steps. [`Rules::plan`] decides every new name from the list of tensors alone, and
 //! [`rename`] then streams the values.
 
+mod converted;
 mod diff;
 mod exchange;
 mod like;
@@ -13,6 +14,7 @@ mod rename;
 mod rules;
 mod slots;
 
+pub use converted::Converted;
 pub use diff::{Change, Diff, Difference, diff};
 pub use exchange::{export, import};
 pub use like::Wanted;

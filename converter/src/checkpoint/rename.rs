@@ -94,7 +94,7 @@ pub(super) fn check_prefix(prefix: &Path) -> Result<()> {
     Ok(())
 }
 
-fn check_new_prefix<'a>(prefix: &'a Path, input: &Checkpoint) -> Result<&'a Path> {
+pub(super) fn check_new_prefix<'a>(prefix: &'a Path, input: &Checkpoint) -> Result<&'a Path> {
     check_prefix(prefix)?;
     let mut inputs = input.files();
     inputs.push(meta_graph_path(input.prefix()));

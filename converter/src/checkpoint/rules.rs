@@ -159,9 +159,9 @@ pub fn read_map(path: &Path) -> Result<BTreeMap<String, Option<String>>> {
         let mut json = serde_json::Deserializer::from_str(&text);
         json.deserialize_map(NameMap).and_then(|map| json.end().map(|()| map)).map_err(|cause| error!("{cause}"))
     };
-    parse()
-        .context(|| format!("cannot read the map {}", path.display()))
-        .map_err(|error| error.hint(r#"write it as {"old/name": "new/name", ...}"#))
+    parse().context(|| format!("cannot read the map {}", path.display())).map_err(|error| {
+        error.hint(r#"write it as {"old/name": "new/name", ...}; a conversion's variables.json goes to --variables"#)
+    })
 }
 
 /// Unlike a plain map, it refuses a name that is given two different new names.

@@ -24,24 +24,26 @@ const MAX_EVENT_CONSTANT: usize = 1024;
 
 /// The tensors between which a model is looked at.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct Ends {
     pub inputs: Vec<Output>,
     pub outputs: Vec<Output>,
     pub training: Option<Output>,
+    pub dropout_settings: Vec<Output>,
 }
 
 impl Ends {
     /// The ends that `convert` takes when it is given no names.
     pub fn likely(model: &Model) -> Self {
-        let signature = model.files.meta_graph.signature_def.get("serving_default").cloned().unwrap_or_default();
-        let tensors = |infos: BTreeMap<String, TensorInfo>| {
-            let found = infos.into_values().filter_map(|info| match info.encoding? {
-                Encoding::Name(name) => model.graph.find_output(&name).ok(),
-                _ => None,
-            });
-            found.collect()
-        };
-        Self { inputs: tensors(signature.inputs), outputs: tensors(signature.outputs), training: None }
+        let named = crate::endpoints(model);
+        let tensors =
+            |names: &[String]| names.iter().filter_map(|name| model.graph.find_output(name).ok()).collect::<Vec<_>>();
+        Self {
+            inputs: tensors(&named.inputs),
+            outputs: tensors(&named.outputs),
+            training: tensors(named.training.as_slice()).pop(),
+            dropout_settings: tensors(&named.dropout_settings),
+        }
     }
 }
 
@@ -64,6 +66,8 @@ pub struct Overview {
     pub outputs: Vec<TensorSpec>,
     /// The boolean that switches between training and inference.
     pub training: Option<String>,
+    /// Scalar placeholders that set a dropout rate.
+    pub dropout_settings: Vec<String>,
     pub signatures: BTreeMap<String, Signature>,
     pub variables: Vec<VariableSpec>,
     /// The values in floating-point constants that the outputs need, which is where a frozen graph has its weights.
@@ -142,6 +146,7 @@ impl Overview {
             inputs: ends.inputs.iter().map(spec).collect(),
             outputs: ends.outputs.iter().map(spec).collect(),
             training: ends.training.map(|switch| graph.tensor_name(switch)),
+            dropout_settings: ends.dropout_settings.iter().map(|&setting| graph.tensor_name(setting)).collect(),
             signatures: signatures.map(|(key, def)| (key.clone(), signature(def))).collect(),
             variables: model.saved_variables().iter().map(|saved| variable(model, saved, trainable.as_ref())).collect(),
             constant_values: constants.map(parameters).fold(0, u64::saturating_add),

@@ -137,6 +137,7 @@ fn describe(Document { overview, convert }: &Document) -> String {
     text += &section("likely inputs", overview.inputs.iter().map(tensor_row).collect());
     text += &section("likely outputs", overview.outputs.iter().map(tensor_row).collect());
     text += &section("training switch", overview.training.iter().map(|switch| [switch.clone()]).collect());
+    text += &section("dropout settings", overview.dropout_settings.iter().map(|setting| [setting.clone()]).collect());
     for (name, signature) in &overview.signatures {
         let row = |side: &str, (key, tensor): (&String, &TensorSpec)| {
             let [name, dtype, shape] = tensor_row(tensor);

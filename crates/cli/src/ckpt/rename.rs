@@ -1,14 +1,14 @@
 //! `tensorferry ckpt rename`.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::error::ErrorKind;
 use clap::{ArgGroup, Args};
 use regex::Regex;
 use tensorferry_converter::checkpoint::{
-    Destination, Plan, Preset, Reason, Rules, Step, Substitution, Wanted, read_map, rename,
+    Converted, Destination, Plan, Preset, Reason, Rules, Step, Substitution, Wanted, read_map, rename,
 };
 use tensorferry_formats::Checkpoint;
 use tensorferry_formats::output::{ensure_apart, ensure_free, write_file};
@@ -54,6 +54,9 @@ pub struct Rename {
     #[arg(long, conflicts_with = "meta", help_heading = RULES)]
     object_based: bool,
 
+    /// Instead of rules: write a conversion's Keras weights, for tf.train.Checkpoint
+    #[arg(long, value_name = "variables.json", conflicts_with_all = NOT_WITH_VARIABLES)]
+    variables: Option<PathBuf>,
     /// Show the old and new names, and write no checkpoint
     #[arg(long)]
     dry_run: bool,
@@ -77,6 +80,19 @@ pub struct Rename {
     json: bool,
 }
 
+const NOT_WITH_VARIABLES: [&str; 11] = [
+    "drop",
+    "strip_slots",
+    "map",
+    "preset",
+    "regex",
+    "like",
+    "use_moving_averages",
+    "write_map",
+    "meta",
+    "state",
+    "in_place",
+];
 const RULES: &str = "Rules, in the order in which they apply";
 
 fn preset() -> impl TypedValueParser<Value = Preset> {
@@ -86,6 +102,9 @@ fn preset() -> impl TypedValueParser<Value = Preset> {
 
 impl Rename {
     pub fn run(self) -> Result<()> {
+        if let Some(path) = &self.variables {
+            return self.follow_conversion(path);
+        }
         let rules = self.rules()?;
         let checkpoint = open(&self.checkpoint)?;
         let map_file = self.write_map.as_deref();
@@ -109,6 +128,24 @@ impl Rename {
         }
         plan.check()?;
         if self.json { print_json(&plan) } else { print(&self.summary(&plan, &checkpoint)) }
+    }
+
+    fn follow_conversion(&self, variables: &Path) -> Result<()> {
+        let (converted, checkpoint) = (Converted::read(variables)?, open(&self.checkpoint)?);
+        let plan = converted.plan(&checkpoint)?;
+        let text = match self.new_prefix.as_deref().filter(|_| !self.dry_run) {
+            Some(prefix) => {
+                with_progress("renaming", |progress| converted.write(&checkpoint, prefix, self.force, progress))?;
+                format!("wrote {} with {}\n", prefix.display(), counted(plan.len() as u64, "weight"))
+            }
+            None => {
+                let rows = plan
+                    .iter()
+                    .map(|(path, keys)| [Vec::from_iter(keys.iter().copied()).join(", "), format!("-> {path}")]);
+                table("", &rows.collect::<Vec<_>>())
+            }
+        };
+        if self.json { print_json(&plan) } else { print(&text) }
     }
 
     fn rules(&self) -> Result<Rules> {

@@ -17,6 +17,7 @@ fn counts_parameters_by_scope_and_finds_what_a_checkpoint_lacks() {
     let desk = Desk::new();
     let text = desk.run("inspect trained").out;
     assert_has(&text, "training folder");
+    assert_has(&text, "training switch\n  training:0\n");
     assert_has(&text, "norm/ ");
     assert_has(&text, "36 parameters, 20 trainable");
     desk.run("ckpt rename trained other/m --drop norm/beta");

@@ -1,5 +1,6 @@
 use std::fs;
 
+use serde_json::json;
 use tensorferry_formats::checkpoint::OBJECT_GRAPH_KEY;
 use tensorferry_formats::{npy, npz};
 use tensorferry_proto::{Message, TrackableObjectGraph};
@@ -173,4 +174,29 @@ fn new_names_can_be_the_attributes_of_an_object_graph() {
     let key = key_at(&desk, "new", &["model", "by_name", "v1.0", "kernel"]).unwrap();
     assert_eq!(desk.open("new").read(&key).unwrap(), desk.open("trained").read("hidden/kernel").unwrap());
     assert!(key_at(&desk, "new", &["save_counter"]).is_some());
+}
+
+#[test]
+fn a_conversion_gives_the_attributes_and_the_rearranged_weights() {
+    let desk = Desk::new();
+    desk.run("convert trained --output head/y -o converted");
+    desk.run("ckpt rename trained new --variables converted/variables.json");
+    let read = |checkpoint: &str, path: &[&str]| {
+        desk.open(checkpoint).read(&key_at(&desk, checkpoint, path).unwrap()).unwrap()
+    };
+    assert_eq!(read("new", &["model", "head", "kernel"]), desk.open("trained").read("head/weights").unwrap());
+    desk.fails("ckpt rename v2 other --variables converted/variables.json", "7 keys are not found");
+
+    let by_hand = |end: usize| {
+        let row = json!({"op": "slice", "axis": 0, "start": 1, "end": end, "of": ["float32"]});
+        let column = json!({"op": "transpose", "axes": [1, 0], "of": [row]});
+        let from = json!({"op": "add", "of": [column, {"op": "fill", "shape": [3, 1], "value": 1}]});
+        let weights = json!({"w": {"dtype": "float32", "shape": [3, 1], "from": from}});
+        json!({"format": "tensorferry-variables", "version": 1, "variables": {}, "weights": weights}).to_string()
+    };
+    desk.write("variables.json", by_hand(2));
+    desk.run("ckpt rename v2 moved --variables variables.json");
+    assert_eq!(read("moved", &["model", "w"]).to_f64s().unwrap(), [4.0, 5.0, 6.0]);
+    desk.write("variables.json", by_hand(0));
+    desk.fails("ckpt rename v2 broken --variables variables.json", "cannot make the weight \"w\"");
 }
