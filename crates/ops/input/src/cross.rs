@@ -5,7 +5,8 @@ use std::ops::Range;
 use tensorferry_ops_api::prelude::*;
 
 use crate::column::{Column, SparseRows, infer_sparse};
-use crate::hash::{DEFAULT_SEED, GOLDEN_RATIO, concatenate_fingerprints, fingerprint64};
+use crate::farm_hash::fingerprint64;
+use crate::hash::{DEFAULT_SEED, GOLDEN_RATIO, concatenate_fingerprints};
 use crate::strings::{scalar, vector};
 
 pub(crate) fn register(r: &mut Registry) {

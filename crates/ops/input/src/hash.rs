@@ -4,6 +4,7 @@ use siphasher::sip::SipHasher24;
 use tensorferry_ops_api::prelude::*;
 
 use crate::column::Column;
+use crate::farm_hash::fingerprint64;
 use crate::strings::{map_strings, quoted, scalar};
 
 const MURMUR_FACTOR: u64 = 0xc6a4_a793_5bd1_e995;
@@ -18,10 +19,6 @@ pub(crate) fn register(r: &mut Registry) {
         to_buckets(cx, &|bytes| SipHasher24::new_with_keys(low as u64, high as u64).hash(bytes))
     });
     r.pure("Fingerprint", infer_fingerprint, fingerprint_rows);
-}
-
-pub(crate) fn fingerprint64(bytes: &[u8]) -> u64 {
-    farmhash::fingerprint64(bytes)
 }
 
 fn shift_mix(value: u64) -> u64 {

@@ -5,6 +5,7 @@ mod bucketize;
 mod column;
 mod cross;
 mod data;
+mod farm_hash;
 mod files;
 mod hash;
 mod image;

@@ -15,7 +15,7 @@ use crate::strings::{quoted, vector};
 
 pub(super) fn register(r: &mut Registry) {
     add(r, "TFRecordDataset", |cx| records(cx, Format::TfRecord));
-    add(r, "TextLineDataset", |cx| records(cx, Format::Lines { header: 0 }));
+    add(r, "TextLineDataset", |cx| records(cx, Format::Lines { header: 0, drops_returns: true }));
     add(r, "FixedLengthRecordDataset FixedLengthRecordDatasetV2", |cx| {
         let size = |name| {
             argument::<i64>(cx, name)

@@ -54,7 +54,8 @@ pub(crate) fn matching_files(host: &dyn Host, pattern: &[u8]) -> Result<Vec<Byte
     let pattern = str::from_utf8(pattern).map_err(|_| error!("pattern {} is not UTF-8", quoted(pattern)))?;
     let Some(wildcard) = pattern.find(['*', '?', '[']) else {
         let exists = !pattern.is_empty() && host.readable_path(pattern.as_bytes())?.exists();
-        return Ok(exists.then(|| pattern.to_owned().into()).into_iter().collect());
+        let folder = if pattern.contains('/') { "" } else { "./" };
+        return Ok(exists.then(|| format!("{folder}{pattern}").into()).into_iter().collect());
     };
     let (root, rest) = pattern[..wildcard].rfind('/').map_or((".", pattern), |at| (&pattern[..at], &pattern[at + 1..]));
     let mut found = vec![root.to_owned()];

@@ -69,9 +69,10 @@ impl Reader {
             "IdentityReader" => Kind::Identity,
             "WholeFileReader" => Kind::WholeFile,
             "TFRecordReader" => Kind::Records(Format::TfRecord, compression("compression_type")?),
-            "TextLineReader" => {
-                Kind::Records(Format::Lines { header: node.attr("skip_header_lines")? }, Compression::None)
-            }
+            "TextLineReader" => Kind::Records(
+                Format::Lines { header: node.attr("skip_header_lines")?, drops_returns: false },
+                Compression::None,
+            ),
             _ => {
                 let (header, record, footer) =
                     (node.attr("header_bytes")?, node.attr("record_bytes")?, node.attr("footer_bytes")?);

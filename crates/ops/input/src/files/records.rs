@@ -19,19 +19,23 @@ pub(crate) fn read_whole(host: &dyn Host, name: &[u8]) -> Result<ByteString> {
     Ok(std::fs::read(&path).context(|| format!("cannot read {}", path.display()))?.into())
 }
 
-/// The next line, without its line feed. TensorFlow also drops every carriage return, wherever it is.
+/// The next line, without its LF or CRLF.
 pub(crate) fn read_line(stream: &mut Stream) -> Result<Option<ByteString>> {
     let mut line = Vec::new();
     stream.read_until(b'\n', &mut line)?;
-    line.retain(|&byte| byte != b'\r');
     let ended = line.pop_if(|byte| *byte == b'\n').is_some();
+    line.pop_if(|byte| *byte == b'\r');
     Ok((ended || !line.is_empty()).then(|| line.into()))
 }
 
 #[derive(Clone, Copy)]
 pub(crate) enum Format {
     TfRecord,
-    Lines { header: usize },
+    /// Datasets, unlike readers, also drop the carriage returns inside a line.
+    Lines {
+        header: usize,
+        drops_returns: bool,
+    },
     Fixed(FixedLayout),
 }
 
@@ -52,17 +56,25 @@ impl Format {
         let (mut stream, shown) = (open(host, name, compression)?, quoted(name));
         let mut records: Records = match self {
             Self::TfRecord => {
-                let mut reader = RecordReader::new(stream, shown);
+                let (mut reader, mut failure) = (RecordReader::new(stream, shown), None);
                 return Ok(Box::new(move || {
                     let offset = reader.offset();
-                    Ok(reader.next().transpose()?.map(|record| (offset, record.into())))
+                    match reader.next() {
+                        Some(Ok(record)) => Ok(Some((offset, record.into()))),
+                        Some(Err(error)) => Err(failure.insert(error).clone()),
+                        // Damage is no end of the file, however often it is asked for.
+                        None => failure.clone().map_or(Ok(None), Err),
+                    }
                 }));
             }
-            Self::Lines { header } => {
+            Self::Lines { header, drops_returns } => {
                 let mut number = 0;
                 Box::new(move || {
-                    while let Some(line) = read_line(&mut stream)? {
+                    while let Some(mut line) = read_line(&mut stream)? {
                         number += 1;
+                        if drops_returns && line.contains(&b'\r') {
+                            line = line.into_iter().filter(|&byte| byte != b'\r').collect();
+                        }
                         if number > header as u64 {
                             return Ok(Some((number, line)));
                         }

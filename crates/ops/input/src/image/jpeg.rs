@@ -4,6 +4,7 @@
 use std::io::{self, BufRead, Read};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use mozjpeg::qtable::{AnnexK_Chroma, AnnexK_Luma};
 use mozjpeg::{ColorSpace, Compress, DctMethod, Decompress, Marker, PixelDensity, PixelDensityUnit};
 use tensorferry_ops_api::prelude::*;
 
@@ -105,6 +106,17 @@ fn crop(image: &Tensor, window: &Tensor) -> Result<Tensor> {
     Tensor::from_vec([height, width, channels], lines.concat())
 }
 
+/// TensorFlow keeps to the baseline format, whose tables end at 255. Low qualities would exceed that.
+fn set_quality(encoder: &mut Compress, quality: i64) {
+    encoder.set_quality(quality as f32);
+    if quality < 25 {
+        // libjpeg scales by a whole percentage and rounds halves up; the nudge keeps them up in floating point.
+        let quality = 5000.0 / ((5000 / quality.max(1)) as f32 + 0.001);
+        encoder.set_luma_qtable(&AnnexK_Luma.scaled(quality, quality));
+        encoder.set_chroma_qtable(&AnnexK_Chroma.scaled(quality, quality));
+    }
+}
+
 pub(super) fn encode(cx: &Cpu) -> Result<ByteString> {
     let (image, node) = (cx.input(0), cx.node);
     let [height, width, channels] = image.dims()?;
@@ -127,7 +139,7 @@ pub(super) fn encode(cx: &Cpu) -> Result<ByteString> {
         let mut encoder = Compress::new(space);
         encoder.set_fastest_defaults();
         encoder.set_size(width, height);
-        encoder.set_quality(quality as f32);
+        set_quality(&mut encoder, quality);
         encoder.set_optimize_coding(flag("optimize_size", false)?);
         if flag("progressive", false)? {
             encoder.set_progressive_mode();

@@ -22,8 +22,10 @@ fn object(json: &Json) -> Result<&Map<String, Json>> {
     json.as_object().ok_or_else(|| error!("expected an object, but found {json}"))
 }
 
-/// Encodes an object; `field` appends one of its members and says whether it knows the name.
-fn message(json: &Json, field: &dyn Fn(&str, &Json, &mut Vec<u8>) -> Result<bool>) -> Result<Vec<u8>> {
+/// Appends one member of an object, and says whether it knows the name.
+type Field<'a> = &'a dyn Fn(&str, &Json, &mut Vec<u8>) -> Result<bool>;
+
+fn message(json: &Json, field: Field) -> Result<Vec<u8>> {
     let mut encoded = Vec::new();
     for (name, value) in object(json)?.iter().filter(|(_, value)| !value.is_null()) {
         ensure!(field(name, value, &mut encoded)?, "there is no field {name:?}");

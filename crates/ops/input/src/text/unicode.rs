@@ -19,6 +19,10 @@ const SCRIPTS: &str = "\
     Soyo Zanb Dogr Gong Maka Medf Rohg Sogd Sogo";
 const UNKNOWN_SCRIPT: i32 = 103;
 
+/// The encodings whose tables in `encoding_rs` were compared with ICU's.
+const LEGACY_ENCODINGS: &str =
+    "Shift_JIS EUC-JP EUC-KR GBK gb18030 Big5 windows-1250 windows-1251 windows-1252 KOI8-R ISO-8859-2 ISO-8859-15";
+
 pub(super) fn register(r: &mut Registry) {
     r.pure("UnicodeDecode UnicodeDecodeWithOffsets", infer_decode, decode);
     r.pure("UnicodeEncode", infer_encode, encode);
@@ -43,6 +47,7 @@ enum Encoding {
     Bytes {
         highest: u8,
     },
+    Legacy(&'static encoding_rs::Encoding),
     /// UTF-16 or UTF-32. With no order given, a byte order mark tells it, and big-endian is the default.
     Wide {
         size: usize,
@@ -67,7 +72,11 @@ impl Encoding {
             "utf32" => wide(4, None),
             "utf32be" => wide(4, Some(true)),
             "utf32le" => wide(4, Some(false)),
-            _ => bail!(Unimplemented, "encoding {name:?} is unsupported: use UTF-8, UTF-16, UTF-32, ASCII or Latin-1"),
+            _ => {
+                let legacy = encoding_rs::Encoding::for_label(name.as_bytes());
+                let legacy = legacy.filter(|legacy| LEGACY_ENCODINGS.split(' ').any(|known| known == legacy.name()));
+                Self::Legacy(legacy.ok_or_else(|| error!(Unimplemented, "encoding {name:?} is unsupported"))?)
+            }
         })
     }
 
@@ -83,6 +92,7 @@ impl Encoding {
             Self::Bytes { highest } => {
                 pieces.extend(string.iter().map(|&byte| (1, (byte <= highest).then_some(byte.into()))))
             }
+            Self::Legacy(encoding) => pieces = decode_legacy(string, encoding),
             Self::Wide { size, big_endian } => pieces = decode_wide(string, size, big_endian),
         }
         pieces
@@ -99,6 +109,26 @@ impl Encoding {
             _ => bail!("the output encoding must be UTF-8, UTF-16-BE or UTF-32-BE"),
         })
     }
+}
+
+fn decode_legacy(mut rest: &[u8], encoding: &'static encoding_rs::Encoding) -> Pieces {
+    let mut pieces = Vec::new();
+    while let Some(&first) = rest.first() {
+        let character = |length: usize| {
+            let text = encoding.decode_without_bom_handling_and_without_replacement(rest.get(..length)?)?;
+            Some((length, text.chars().next()))
+        };
+        let piece = match (first, encoding == encoding_rs::SHIFT_JIS) {
+            // ICU follows IBM, which rotates three control characters.
+            (0x1a, true) => (1, Some('\x1c')),
+            (0x1c, true) => (1, Some('\x7f')),
+            (0x7f, true) => (1, Some('\x1a')),
+            _ => (1..=4).find_map(character).unwrap_or((1, None)),
+        };
+        pieces.push(piece);
+        rest = &rest[piece.0..];
+    }
+    pieces
 }
 
 fn decode_wide(string: &[u8], size: usize, order: Option<bool>) -> Pieces {

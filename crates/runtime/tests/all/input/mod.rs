@@ -1,5 +1,6 @@
 //! Input pipelines, strings, tables and codecs, through a session.
 
+mod edges;
 mod files;
 mod recorded;
 mod threads;

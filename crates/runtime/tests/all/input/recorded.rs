@@ -15,9 +15,9 @@ use tensorferry_tensor::{DType, Tensor};
 
 use super::fixture;
 
-struct Case {
+pub(super) struct Case {
     name: String,
-    graph: Arc<Graph>,
+    pub(super) graph: Arc<Graph>,
     steps: Vec<Json>,
     values: Vec<Bytes>,
 }
@@ -100,9 +100,13 @@ fn summary(serialized: &Tensor) -> Summary {
     summary
 }
 
-fn replay(topic: &str) {
+pub(super) fn cases(topic: &str) -> Vec<Case> {
     let records = RecordReader::open(&fixture(&format!("{topic}.cases")), Compression::Gzip).unwrap();
-    let cases: Vec<_> = records.map(|record| Case::decode(record.unwrap())).collect();
+    records.map(|record| Case::decode(record.unwrap())).collect()
+}
+
+fn replay(topic: &str) {
+    let cases = cases(topic);
     let faults: Vec<_> = cases.iter().flat_map(Case::faults).collect();
     assert!(!cases.is_empty() && faults.is_empty(), "{}", faults.join("\n"));
 }
