@@ -15,6 +15,7 @@ pub mod checkpoint;
 mod convert;
 mod emit;
 mod endpoints;
+mod features;
 mod files;
 mod harvest;
 mod import;

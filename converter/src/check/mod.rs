@@ -58,6 +58,7 @@ pub struct Checker<'a> {
 impl<'a> Checker<'a> {
     pub fn new(original: &'a Original<'a>, job: &'a Job, net: &'a Net, sources: &'a [&'a Source]) -> Result<Self> {
         let session = original.model.session(SessionOptions::default())?;
+        crate::features::fill_tables(original, job, &session)?;
         Ok(Self { original, job, net, sources, session })
     }
 

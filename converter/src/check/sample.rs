@@ -98,11 +98,17 @@ impl Checker<'_> {
             .rev()
             .filter(|_| net.inputs.len() > 1)
             .flat_map(|input| FACTORS.map(|factor| (input, factor)));
+        let usual = crate::features::batch_size(net, 4);
         // Cheap attempts come first.
         let plain = |others: &[usize]| others.iter().map(|&other| (other, (0, 1))).collect::<Vec<_>>();
         let enlarged = enlargements.flat_map(|enlarged| [(others[1], enlarged), (others[2], enlarged)]);
         let variants = |(other, enlarged): (usize, _)| {
-            [(4, other / 2), (4, 0), (1, 0), (other, 0)].map(|(batch, spread)| Sizes { batch, other, spread, enlarged })
+            [(usual, other / 2), (usual, 0), (1, 0), (other, 0)].map(|(batch, spread)| Sizes {
+                batch,
+                other,
+                spread,
+                enlarged,
+            })
         };
         let mut all: Vec<Sizes> = plain(&others[..2]).into_iter().flat_map(variants).collect();
         all.extend(enlarged.map(|attempt| variants(attempt)[0]));
@@ -131,6 +137,9 @@ impl Checker<'_> {
         let steps = shapes.iter().filter_map(|shape| shape.get(1).copied()).min().unwrap_or(1);
         let mut random = Random(4);
         let draw = |(&input, shape): (&Val, &Shape)| {
+            if let Some(drawn) = crate::features::draw(self.net, input, shape, is_cautious, &mut random) {
+                return drawn;
+            }
             let (low, high) = match self.net.dtype(input) {
                 dtype if dtype.is_float() => (if is_cautious { 0.05 } else { -1.0 }, 1.0),
                 DType::Bool => (0.0, 2.0),

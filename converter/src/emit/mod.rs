@@ -25,7 +25,7 @@ use scopes::{Body, Line};
 pub use writer::hint;
 use writer::{Writer, schedule};
 
-const HELPERS: &str = include_str!("helpers.py.in");
+const HELPERS: &str = concat!(include_str!("helpers.py.in"), "\n\n", include_str!("../features/helpers.py.in"));
 const LOAD: &str = r#"def load():
     model = build()
     model.load_weights(Path(__file__).with_name("model.weights.h5"))
@@ -260,9 +260,13 @@ fn assemble(module: &Module, functions: Vec<String>, header: &Header) -> String 
     }
     let code = blocks.join("\n\n\n");
     let title = docstring(&format!("Converted from {}. report.md says how it was checked.", header.file_name));
-    let mut top = format!("{title}\n\nfrom pathlib import Path\n\nimport keras\n");
+    let json = if mentions(&code, "json.") { "import json\n" } else { "" };
+    let mut top = format!("{title}\n\n{json}from pathlib import Path\n\nimport keras\n");
     if mentions(&code, "np.") {
         top += "import numpy as np\n";
+    }
+    if mentions(&code, "tf.") {
+        top += "import tensorflow as tf\n";
     }
     let modules: Vec<&str> = ["initializers", "layers", "ops", "regularizers"]
         .into_iter()

@@ -118,6 +118,9 @@ impl Writer<'_, '_> {
         };
         let var = match state {
             Some(state) => self.module.vars.named(["h", "c"].get(state).unwrap_or(&"state"), fact),
+            None if let Some(name) = crate::features::result_name(self.net, value) => {
+                self.module.vars.named(name, fact)
+            }
             None if self.net.dtype(value) == DType::Bool && !self.is_eager => self.module.vars.named("mask", fact),
             None => self.module.vars.add(hint(&node.place.name), fact),
         };

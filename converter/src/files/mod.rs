@@ -36,6 +36,7 @@ impl Facts<'_> {
         let (job, weights) = (self.job, &self.program.weights);
         let trained = weights.iter().filter(|weight| weight.is_trainable());
         notes.extend(self.notes().into_iter().chain(self.training.notes.clone()));
+        notes.extend(crate::features::notes(self.net));
         Conversion {
             inputs: job.names(self.original, &job.inputs.iter().map(|input| input.tensor).collect::<Vec<_>>()),
             outputs: job.names(self.original, &job.outputs),
@@ -52,6 +53,9 @@ impl Facts<'_> {
         folder.write("model.py", &self.program.source)?;
         folder.write("variables.json", format!("{:#}\n", self.training.annotated(self.variables_json(&variables))))?;
         self.training.write(self.original, folder)?;
+        for (name, text) in crate::features::files(self.net) {
+            folder.write(&name, text)?;
+        }
         folder.write("report.md", self.report(conversion, &variables))?;
         folder.write("test_model.py", include_str!("test_model.py.in"))?;
         let groups =

@@ -13,6 +13,7 @@ use tensorferry_tensor::{DType, Error, Result, Tensor, bail, ensure, error};
 
 pub use input_shape::input_fact;
 
+use crate::features::Columns;
 use crate::net::{Kind, Net, Place, Val};
 use crate::original::Original;
 
@@ -79,6 +80,7 @@ pub struct Importer<'a> {
 struct Builder<'a> {
     original: &'a Original<'a>,
     net: Net,
+    columns: Columns,
     depth: usize,
     loops: usize,
 }
@@ -88,7 +90,7 @@ impl<'a> Importer<'a> {
         let mut net = Net::default();
         net.constants_are_weights = !original.has_variables();
         let frame = Frame::new(original.graph, &original.flow, None);
-        Self { builder: Builder { original, net, depth: 0, loops: 0 }, frame }
+        Self { builder: Builder { original, net, columns: Columns::default(), depth: 0, loops: 0 }, frame }
     }
 
     /// Cuts the graph at a tensor: `make` adds what stands for it.
@@ -192,6 +194,10 @@ impl Builder<'_> {
         self.net.place = frame.place(id);
         if let Some(function) = self.original.graph.library.called_by(node) {
             return self.inline(&function, &inputs);
+        }
+        let in_graph = frame.caller.is_none().then_some(id);
+        if let Some(outputs) = self.columns.import(self.original, &mut self.net, in_graph, node, &inputs)? {
+            return Ok(outputs);
         }
         let one = |value| Ok(vec![value]);
         match node.op() {

@@ -65,6 +65,7 @@ impl Layer {
                 if let LayerKind::Cell(cell) = rnn.cell.kind { cell.layer_class() } else { "RNN" }.into()
             }
             LayerKind::Bidirectional { .. } => "Bidirectional".into(),
+            LayerKind::Feature(feature) => feature.class().into(),
             LayerKind::Custom(_) => return None,
         })
     }
@@ -132,6 +133,7 @@ impl Layer {
                 new.positional("shape", Expr::tuple(target.iter().copied()))
             }
             LayerKind::Reshape(_) | LayerKind::Attention { .. } | LayerKind::Custom(_) => new,
+            LayerKind::Feature(feature) => feature.constructor(),
             LayerKind::Resize(resize) => resize.arguments(new),
             LayerKind::Variable => new.positional("shape", Expr::tuple(shape.iter().copied())),
             LayerKind::RowIds(count) => new.positional("count", *count),

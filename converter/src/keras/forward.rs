@@ -81,6 +81,7 @@ impl Layer {
                 let batch = *x.shape().first().ok_or_else(|| error!("a scalar has no batch axis"))?;
                 binary("Reshape", x, &Tensor::vector([&[batch as i64], &target[..]].concat()))?
             }
+            LayerKind::Feature(feature) => feature.forward(inputs)?,
             LayerKind::Resize(resize) => resize.forward(inputs)?,
             &LayerKind::Attention { scale, is_causal } => attend(inputs, scale, is_causal)?,
             LayerKind::Variable => weights.get("value")?.clone(),

@@ -13,6 +13,7 @@ pub use activation::Activation;
 pub use config::Traits;
 pub use recurrent::{Cell, Rnn};
 
+use crate::features::Feature;
 use crate::net::Net;
 use crate::weights::Recipe;
 
@@ -83,6 +84,8 @@ pub enum LayerKind {
         backward: Rc<Layer>,
         concatenate: bool,
     },
+    /// Preprocessing of strings and categories.
+    Feature(Feature),
     /// A class that is written for this model.
     Custom(Rc<Custom>),
 }
