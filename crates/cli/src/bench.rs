@@ -2,15 +2,16 @@
 
 use std::time::{Duration, Instant};
 
-use clap::Args;
+use clap::{ArgGroup, Args};
 use cpu_time::ProcessTime;
 use serde::Serialize;
-use tensorferry_tensor::{Result, error};
+use tensorferry_tensor::Result;
 
 use crate::common::{print, print_json};
 use crate::job::{Job, JobArgs};
 
 #[derive(Args)]
+#[command(group(ArgGroup::new("step").required(true).multiple(true).args(["fetch", "target"])))]
 pub struct BenchArgs {
     #[command(flatten)]
     job: JobArgs,
@@ -42,9 +43,6 @@ fn milliseconds(duration: Duration) -> f64 {
 pub fn run(args: BenchArgs) -> Result<()> {
     let start = Instant::now();
     let job = Job::load(&args.job)?;
-    if job.fetches.is_empty() && job.targets.is_empty() {
-        return Err(error!("there is no step to time").hint("name a tensor with --fetch or an op with --target"));
-    }
     job.prepare(&job.fetches, &job.targets)?;
     let load_ms = milliseconds(start.elapsed());
 

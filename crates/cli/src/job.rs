@@ -171,10 +171,6 @@ impl<'a> Job<'a> {
 }
 
 impl JobArgs {
-    pub fn is_idle(&self) -> bool {
-        self.fetch.is_empty() && self.target.is_empty() && self.init.is_empty() && self.save.is_none()
-    }
-
     fn session_options(&self) -> SessionOptions {
         let files = self.allow_read.iter().fold(FileAccess::default(), FileAccess::allow_read);
         SessionOptions {

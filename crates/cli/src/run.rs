@@ -1,13 +1,14 @@
 //! `tensorferry run`.
 
-use clap::Args;
+use clap::{ArgGroup, Args};
 use serde_json::{Map, Value, json};
-use tensorferry_tensor::{ByteString, Complex32, Complex64, Context, DType, Result, Tensor, error};
+use tensorferry_tensor::{ByteString, Complex32, Complex64, Context, DType, Result, Tensor};
 
 use crate::common::{print, print_json};
 use crate::job::{Job, JobArgs};
 
 #[derive(Args)]
+#[command(group(ArgGroup::new("work").required(true).multiple(true).args(["fetch", "target", "init", "save"])))]
 pub struct RunArgs {
     #[command(flatten)]
     job: JobArgs,
@@ -15,10 +16,6 @@ pub struct RunArgs {
 
 pub fn run(RunArgs { job: args }: RunArgs) -> Result<()> {
     let job = Job::load(&args)?;
-    if args.is_idle() {
-        return Err(error!("nothing is asked of the model")
-            .hint("name a tensor with --fetch or an op with --target; `tensorferry inspect` lists likely ones"));
-    }
     job.prepare(&job.fetches, &[])?;
     for step in 1..=if job.targets.is_empty() { 0 } else { args.steps } {
         match job.step(&[], &job.targets) {

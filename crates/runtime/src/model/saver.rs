@@ -79,6 +79,8 @@ impl Saver {
             None => Self::best_undeclared(graph, files.checkpoint.as_deref()),
         };
         saver.entry = declared.and_then(|saver| graph.find_output(&saver.filename_tensor_name).ok()).zip(restore);
+        // cuDNN's opaque kernel is saved twice: as portable matrices, and in a layout that only that GPU library knows.
+        saver.variables.retain(|saved| saver.computed.iter().all(|computed| computed.object != saved.node));
         saver.add_unsaved(graph, files);
         saver.variables.sort_by_key(|saved| saved.node);
         saver.variables.dedup_by_key(|saved| saved.node);

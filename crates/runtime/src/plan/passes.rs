@@ -51,12 +51,15 @@ fn simplify(program: &mut Program) {
     program.fetches.iter_mut().for_each(|fetch| *fetch = pass.current(*fetch));
 }
 
+/// What duplicates share, besides their attributes: the op, the frame, the inputs and the control inputs.
+type Likeness = (String, usize, Vec<Source>, Vec<Source>);
+
 #[derive(Default)]
 struct Simplifier {
     replaced: HashMap<Source, Source>,
     small_constants: HashMap<(DType, Shape, Vec<u8>), usize>,
-    /// Pure tasks by op, frame, inputs and control inputs.
-    seen: HashMap<(String, usize, Vec<Source>, Vec<Source>), Vec<usize>>,
+    /// The pure tasks so far.
+    seen: HashMap<Likeness, Vec<usize>>,
     budget: usize,
 }
 

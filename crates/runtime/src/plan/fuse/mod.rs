@@ -101,7 +101,7 @@ fn survey(program: &Program) -> Vec<Usage> {
 
 /// Whether a task can wait until `last` runs. A variable that is read and written in one step is read first.
 fn can_wait(usage: &[Usage], task: usize, last: usize) -> bool {
-    !usage[task].exposed && !(usage[task].reads_reference && usage[last].follows_write)
+    !(usage[task].exposed || (usage[task].reads_reference && usage[last].follows_write))
 }
 
 fn is_elementwise(usage: &Usage) -> bool {
