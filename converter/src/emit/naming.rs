@@ -11,7 +11,8 @@ use crate::weights::Recipe;
 const AUTOMATIC: &str = "add subtract multiply divide true_divide negative matmul concatenate reshape flatten activation \
     re_lu leaky_re_lu dropout softmax sigmoid tanh relu mean sum max min transpose squeeze stack split pad cast where take \
     copy clip exp log abs absolute square sqrt power maximum minimum tile get_item expand_dims one_hot argmax flip \
-    max_pooling1d max_pooling2d average_pooling2d up_sampling2d zero_padding2d input_layer loop switch sizes";
+    max_pooling1d max_pooling2d average_pooling2d up_sampling2d zero_padding2d input_layer loop switch sizes \
+    lookup hashing strings combine present discretization";
 
 /// Parts of a variable's name that say what it is, not whose.
 const GENERIC: &str = "variable kernel weights weight w bias biases b gamma beta embeddings part rnn_cell";

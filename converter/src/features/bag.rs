@@ -9,7 +9,7 @@ use tensorferry_ops::{Dim, Fact};
 use tensorferry_tensor::{Result, Tensor, error};
 
 use super::{Columns, Combiner, Feature};
-use crate::net::{Net, Val};
+use crate::net::{Kind, Net, Val};
 
 /// The rows that each example's ids choose, and how they are reduced.
 #[derive(Clone)]
@@ -199,7 +199,9 @@ impl Columns {
         let width = net.width(bag.rows).filter(|_| net.rank(bag.rows) == Some(2)).ok_or_else(unknown)?;
         let batch = net.dims(bag.ids).and_then(<[Dim]>::first).ok_or_else(unknown)?.clone();
         let zero = net.add_number(0.0, net.dtype(bag.ids))?;
-        let ids = net.add_op("Maximum", &[bag.ids, zero], &[])?;
+        // Each look-up has its own copy of this op, which keeps it next to its layer in `model.py`.
+        let clamp = Node::new("", "Maximum", []).with("T", net.dtype(bag.ids));
+        let ids = net.value(Kind::Op(clamp), vec![bag.ids, zero], net.fact(bag.ids).without_value());
         let rows = look_up(net, bag, ids, width)?;
         let fact = Fact::shaped(net.dtype(rows), vec![batch, width.into()]);
         let inputs = [rows, bag.ids].into_iter().chain(bag.weights).collect();

@@ -4,8 +4,8 @@ use tensorferry_tensor::{ByteString, DType, Result, Tensor, ensure, error};
 
 use crate::python::{Expr, call, identifier, unique};
 
-const MAX_LITERAL_ITEMS: usize = 12;
-const MAX_LITERAL_BYTES: usize = 60;
+/// A list that is longer than this, as JSON, would not fit a line of Python.
+const MAX_LITERAL_BYTES: usize = 70;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Data {
@@ -24,8 +24,7 @@ impl Shelf {
         check(&values)?;
         let count = values.len();
         let values = values.reshape([count])?;
-        let is_long = |words: &[ByteString]| words.iter().any(|word| word.len() > MAX_LITERAL_BYTES);
-        if count <= MAX_LITERAL_ITEMS && !values.as_slice::<ByteString>().is_ok_and(is_long) {
+        if count <= MAX_LITERAL_BYTES && json_items(&values).join(", ").len() <= MAX_LITERAL_BYTES {
             return Ok(Data { values, file_name: None });
         }
         if let Some(known) = self.0.iter().find(|known| known.values == values) {
@@ -50,13 +49,15 @@ impl Data {
 
     /// Its file's name and text: a JSON list with one item on each line.
     pub fn file(&self) -> Option<(String, String)> {
-        let name = self.file_name.clone()?;
-        let lines: Vec<String> = match self.values.dtype() {
-            DType::String => words(&self.values).map(|word| serde_json::Value::from(word).to_string()).collect(),
-            DType::F32 => floats(&self.values).map(|number| format!("{number:?}").replace("inf", "Infinity")).collect(),
-            _ => integers(&self.values).map(|number| number.to_string()).collect(),
-        };
-        Some((name, format!("[\n{}\n]\n", lines.join(",\n"))))
+        Some((self.file_name.clone()?, format!("[\n{}\n]\n", json_items(&self.values).join(",\n"))))
+    }
+}
+
+fn json_items(values: &Tensor) -> Vec<String> {
+    match values.dtype() {
+        DType::String => words(values).map(|word| serde_json::Value::from(word).to_string()).collect(),
+        DType::F32 => floats(values).map(|number| format!("{number:?}").replace("inf", "Infinity")).collect(),
+        _ => integers(values).map(|number| number.to_string()).collect(),
     }
 }
 

@@ -52,7 +52,7 @@ impl Entries {
         net.constant(ignored).filter(|ignored| x == self.values && ignored.rank() == 0 && check(ignored).is_ok())
     }
 
-    fn fact(&self, dtype: DType) -> Fact {
+    pub fn fact(&self, dtype: DType) -> Fact {
         Fact::shaped(dtype, self.dims.to_vec())
     }
 

@@ -102,9 +102,7 @@ impl Columns {
         if let Some(&known) = earlier.iter().find(|&&known| feature_of(net, known) == Some(&feature)) {
             return known;
         }
-        let dtype = if matches!(feature, Feature::Combine(_)) { fact.dtype } else { DType::F32 };
-        let layer = Layer::new(LayerKind::Feature(feature), dtype);
-        let value = net.value(Kind::Call(layer.into(), Mode::Follow), inputs, fact);
+        let value = add_call(net, feature, inputs, fact);
         earlier.push(value);
         value
     }
@@ -220,8 +218,8 @@ impl Columns {
     fn record(&mut self, net: &mut Net, sparse: Val, batch: Dim, indices: Val, values: Val) -> Result<Val> {
         let dims = [batch, Dim::unknown()];
         let entries = Entries { indices: Some(indices), dims, values: sparse, presence: Presence::Stored };
-        let padding = Tensor::zeros(net.dtype(values), [])?;
-        let dense = self.padded(net, &entries, padding)?;
+        let dtype = net.dtype(values);
+        let dense = add_call(net, Feature::ToDense(Tensor::zeros(dtype, [])?), vec![sparse], entries.fact(dtype));
         self.entries.insert(values, entries);
         net.add_op("Shape", &[dense], &[("out_type", DType::I64.into())])
     }
@@ -324,6 +322,34 @@ impl Columns {
         let padding = net.constant(padding).filter(|padding| padding.rank() == 0 && check(padding).is_ok())?.clone();
         let entries = self.column(net, indices, values, Some(shape))?;
         self.padded(net, &entries, padding).ok()
+    }
+}
+
+fn add_call(net: &mut Net, feature: Feature, inputs: Vec<Val>, fact: Fact) -> Val {
+    let role = match feature {
+        Feature::Discretization { .. } => "bucket",
+        Feature::Combine(_) => "vector",
+        Feature::Present => "present",
+        Feature::Hashing(_) | Feature::Lookup { .. } | Feature::Cross { .. } | Feature::DefaultId(_) => "ids",
+        Feature::ToDense(_) if fact.dtype.is_integer() => "ids",
+        _ => "values",
+    };
+    let dtype = if matches!(feature, Feature::Combine(_)) { fact.dtype } else { DType::F32 };
+    let layer = Layer::new(LayerKind::Feature(feature), dtype);
+    let value = net.value(Kind::Call(layer.into(), Mode::Follow), inputs, fact);
+    // The original's name would be that of an op deep inside a column, and it names the variable in `model.py`.
+    let scope = net.place.name.rsplit_once('/').map_or(String::new(), |(scope, _)| format!("{scope}/"));
+    net.node_mut(value.node).place.name = format!("{scope}{}_{role}", column_name(net, value)).into();
+    value
+}
+
+/// The name of the feature that a value is computed from.
+fn column_name(net: &Net, value: Val) -> &str {
+    match (feature_of(net, value), net[value].inputs.iter().find(|&&input| net[input].varies)) {
+        (Some(Feature::Parse { fields, index }), _) => &fields[*index].key,
+        (Some(Feature::Cross { .. }), _) => "crossed",
+        (_, Some(&input)) => column_name(net, input),
+        (_, None) => crate::emit::hint(&net[value].place.name),
     }
 }
 

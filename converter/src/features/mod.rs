@@ -172,6 +172,16 @@ impl Feature {
         }
     }
 
+    /// Why it is a class in `model.py`, where a reader might expect a stock layer.
+    pub fn reason(&self) -> Option<&'static str> {
+        match self {
+            Self::Lookup { .. } => Some("`StringLookup` and `IntegerLookup` give other ids, so it is a `Lookup`"),
+            Self::Cross { .. } => Some("`HashedCrossing` takes one value of each feature, so it is a `HashedCross`"),
+            Self::Combine(_) => Some("no stock layer reduces a varying count of embedded ids, so it is a `Combine`"),
+            _ => None,
+        }
+    }
+
     fn needs_tensorflow(&self) -> bool {
         !matches!(self, Self::Discretization { .. } | Self::DefaultId(_) | Self::Combine(_))
     }

@@ -119,6 +119,9 @@ impl Facts<'_> {
                         }),
                     )
                 }
+                Kind::Call(layer, _) if let LayerKind::Feature(feature) = &layer.kind => {
+                    (name, feature.reason().map(String::from))
+                }
                 Kind::Call(layer, _) => {
                     (name, layer.custom().map(|custom| format!("it has a class of its own, because {}", custom.reason)))
                 }
