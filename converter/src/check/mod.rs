@@ -163,44 +163,79 @@ impl<'a> Checker<'a> {
         let fetches: Vec<Output> = pairs.iter().map(|&(_, tensor)| tensor).collect();
         let mut expected = self.reference(inputs, check.training, values, &draws, &fetches)?;
 
-        for (position, ((value, tensor), expected)) in pairs.iter().zip(&expected).enumerate() {
-            let class =
-                net.layer(*value).map(|layer| format!(" (a {} layer)", layer.class().unwrap_or("custom".into())));
-            let place = || {
-                format!(
-                    "the first difference is at '{}'{}",
-                    self.original.graph.tensor_name(*tensor),
-                    class.unwrap_or_default()
-                )
-            };
-            let error = difference(&computed[value], expected)
-                .context(place)
-                .map_err(|error| error.hint("report this as a bug"))?;
-            check.largest_error = check.largest_error.max(if position < layers { 0.0 } else { error });
+        let errors: Vec<Result<f64>> =
+            pairs.iter().zip(&expected).map(|((value, _), expected)| difference(&computed[value], expected)).collect();
+        if errors.iter().any(Result::is_err) {
+            self.compare_stepwise(&mut trial, check.training, inputs, &pairs, &expected)?;
         }
-        if !check.random_weights && draws.is_empty() {
-            checked.sample.outputs[usize::from(check.training)] = expected.split_off(layers);
+        let outputs =
+            net.outputs.iter().zip(&expected[layers..]).map(|(output, expected)| distance(&computed[output], expected));
+        check.largest_error = outputs.collect::<Result<Vec<_>>>()?.into_iter().fold(0.0, f64::max);
+        match errors[layers..].iter().all(Result::is_ok) {
+            _ if check.random_weights => {}
+            true if draws.is_empty() => checked.sample.outputs[usize::from(check.training)] = expected.split_off(layers),
+            true => {}
+            false => checked.notes.push(format!(
+                "In {} mode each layer agrees with the original, but the model amplifies rounding errors to {:.1e} on the sample.",
+                if check.training { "training" } else { "inference" },
+                check.largest_error
+            )),
         }
         checked.checks.push(Check { tensors_compared: pairs.len(), ..check });
         Ok(())
     }
+
+    /// Gives each layer the original's own inputs. That tells a wrong layer from rounding errors that a deep model
+    /// amplifies, as an untrained one does with batch statistics.
+    fn compare_stepwise(
+        &self,
+        trial: &mut Trial,
+        training: bool,
+        inputs: &[Tensor],
+        pairs: &[(Val, Output)],
+        expected: &[Tensor],
+    ) -> Result<()> {
+        let given = pairs.iter().map(|&(value, _)| value).zip(expected.iter().cloned());
+        let mut eval = Eval::new(self.net, trial, training).with_inputs(inputs).with(given);
+        let mut order: Vec<_> =
+            pairs.iter().zip(expected).filter(|((value, _), _)| !self.net.inputs.contains(value)).collect();
+        order.sort_by_key(|((value, _), _)| *value);
+        for (&(value, tensor), expected) in order {
+            let class =
+                self.net.layer(value).map(|layer| format!(" (a {} layer)", layer.class().unwrap_or("custom".into())));
+            let place = format!(
+                "the first difference is at '{}'{}",
+                self.original.graph.tensor_name(tensor),
+                class.unwrap_or_default()
+            );
+            let result = eval.compute(value.node)?.swap_remove(value.index);
+            difference(&result, expected).map_err(|error| error.context(place).hint("report this as a bug"))?;
+        }
+        Ok(())
+    }
 }
 
-/// The largest difference, if it is within the tolerance.
-fn difference(got: &Tensor, expected: &Tensor) -> Result<f64> {
+/// The largest difference between two tensors. A NaN is infinitely far from any number.
+fn distance(got: &Tensor, expected: &Tensor) -> Result<f64> {
     if got.shape() != expected.shape() {
         return Err(error!(Internal, "the result has shape {}, the original {}", got.shape(), expected.shape()));
     }
     if got == expected {
         return Ok(0.0);
     }
-    let (ours, theirs) = (got.to_f64s()?, expected.to_f64s()?);
-    let apart = |(a, b): (&f64, &f64)| {
-        if a == b || (a.is_nan() && b.is_nan()) { 0.0 } else { (a - b).abs().min(f64::INFINITY) }
-    };
-    let error = ours.iter().zip(&theirs).map(apart).fold(0.0, f64::max);
-    let largest =
-        theirs.iter().filter(|number| number.is_finite()).fold(0.0, |largest, number| number.abs().max(largest));
+    let apart =
+        |(a, b): (f64, f64)| if a == b || (a.is_nan() && b.is_nan()) { 0.0 } else { (a - b).abs().min(f64::INFINITY) };
+    Ok(got.to_f64s()?.into_iter().zip(expected.to_f64s()?).map(apart).fold(0.0, f64::max))
+}
+
+/// The largest difference, if it is within the tolerance.
+fn difference(got: &Tensor, expected: &Tensor) -> Result<f64> {
+    let error = distance(got, expected)?;
+    if error == 0.0 {
+        return Ok(0.0);
+    }
+    let finite = expected.to_f64s()?.into_iter().filter(|number| number.is_finite());
+    let largest = finite.fold(0.0, |largest, number| number.abs().max(largest));
     let tolerance = match expected.dtype() {
         DType::F16 | DType::BF16 => HALF_TOLERANCE,
         dtype if dtype.is_float() => TOLERANCE,

@@ -93,6 +93,7 @@ pub fn emit(net: &Net, traits: Traits, header: &Header) -> Result<Program> {
     name_outputs(&mut module, &body, header.outputs);
     let mut weights = Vec::new();
     place(&module, &models::keras_order(&body), "", &[], &mut weights);
+    ensure_single_owners(&weights)?;
     let inputs = names.into_iter().zip(net.inputs.iter().map(|&input| net.fact(input).clone())).collect();
     models.push(Model { function: "build".into(), name, body, inputs });
     let functions = write_functions(&mut module, models);
@@ -209,6 +210,18 @@ fn place(module: &Module, layers: &[usize], group: &str, names: &[String], weigh
         }));
         place(module, &entry.layers, &group, &names, weights);
     }
+}
+
+/// Two copies of a variable would agree with the original at first, and drift apart in training.
+fn ensure_single_owners(weights: &[Placed]) -> Result<()> {
+    let mut owners = HashMap::new();
+    for weight in weights.iter().filter(|weight| weight.is_trainable()) {
+        if let Some(other) = owners.insert(weight.recipe.to_json().to_string(), weight) {
+            let cause = error!(Unimplemented, "it would be two Keras weights, {} and {}", other.path(), weight.path());
+            return Err(cause.context(format!("cannot convert variable '{}'", weight.recipe.sources()[0].name)));
+        }
+    }
+    Ok(())
 }
 
 /// The helpers, each with its name.

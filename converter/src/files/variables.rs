@@ -49,6 +49,16 @@ impl Facts<'_> {
                 }
             }
         }
+        // An opaque cuDNN kernel is restored from the keys of the compatible cells beside it.
+        let opaque = fates
+            .iter()
+            .filter_map(|(name, fate)| Some((name.strip_suffix("opaque_kernel")?.to_owned(), fate.clone())));
+        for (scope, fate) in opaque.collect::<Vec<_>>() {
+            let canonical = fates.iter_mut().filter(|(name, own)| {
+                name.starts_with(&scope) && name.contains("/cudnn_compatible_") && **own == Fate::Unused
+            });
+            canonical.for_each(|(_, own)| own.clone_from(&fate));
+        }
         fates
     }
 

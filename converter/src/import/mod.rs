@@ -1,6 +1,7 @@
 //! From a TensorFlow graph to a [`Net`]: prunes, inlines functions, raises control flow and drops side effects.
 
 mod blocks;
+mod cudnn;
 mod input_shape;
 mod loops;
 mod rows;
@@ -225,6 +226,7 @@ impl Builder<'_> {
             op if op.starts_with("TensorArray") || op.starts_with("TensorList") => {
                 rows::import(&mut self.net, node, &inputs)
             }
+            "CudnnRNN" | "CudnnRNNV2" | "CudnnRNNV3" => cudnn::import(&mut self.net, node, &inputs),
             "LSTMBlockCell" | "GRUBlockCell" | "BlockLSTM" => self.block_op(node, &inputs),
             _ => self.plain(node, inputs),
         }

@@ -22,6 +22,7 @@ use tensorferry_tensor::Tensor;
 
 pub use dropout::lift_dropout;
 pub use scan::prune_states;
+pub use sequence::{add_rnn, length_mask};
 
 use crate::net::{Kind, Net, Uses, Val};
 use crate::original::Original;

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use tensorferry_graph::{Dataflow, NodeId, Pattern};
 use tensorferry_ops::Fact;
 
-use super::sequence::add_rnn;
+use super::sequence::{add_rnn, length_mask};
 use crate::keras::{Custom, Layer, LayerKind};
 use crate::net::{Kind, Loop, Net, Patch, Val};
 
@@ -118,13 +118,8 @@ impl Scan {
         (is_whole && is_plain && net.rank(sequence) == Some(3)).then_some(sequence)
     }
 
-    /// `[batch, steps]`: which steps lie within each sequence's length.
     fn mask(&self, net: &mut Net) -> Option<Option<Val>> {
-        let Some(lengths) = self.lengths else { return Some(None) };
-        let (zero, one) = (net.add_int(0), net.add_int(1));
-        let steps = net.add_op("Range", &[zero, self.count, one], &[]).ok()?;
-        let column = net.add_op("ExpandDims", &[lengths, one], &[]).ok()?;
-        net.add_op("Greater", &[column, steps], &[]).ok().map(Some)
+        self.lengths.map(|lengths| length_mask(net, lengths, self.count)).transpose().ok()
     }
 }
 

@@ -4,12 +4,20 @@ use std::rc::Rc;
 
 use tensorferry_graph::{Dataflow, NodeId};
 use tensorferry_ops::Fact;
-use tensorferry_tensor::DType;
+use tensorferry_tensor::{DType, Result};
 
 use super::Lift;
 use super::outline::is_read;
 use crate::keras::{Layer, LayerKind, Rnn};
 use crate::net::{Kind, Mode, Net, Patch, Subscript, Uses, Val};
+
+/// `[batch, steps]`: which steps lie within each sequence's length.
+pub fn length_mask(net: &mut Net, lengths: Val, steps: Val) -> Result<Val> {
+    let (zero, one) = (net.add_int(0), net.add_int(1));
+    let steps = net.add_op("Range", &[zero, steps, one], &[])?;
+    let column = net.add_op("ExpandDims", &[lengths, one], &[])?;
+    net.add_op("Greater", &[column, steps], &[])
+}
 
 /// Adds a recurrent layer that returns its sequence and its states.
 pub fn add_rnn(

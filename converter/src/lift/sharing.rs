@@ -66,16 +66,20 @@ pub fn unify(net: &mut Net) {
             |(_, node)| if let Kind::Call(layer, Mode::Reverse) = &node.kind { Some(layer.clone()) } else { None },
         )
         .collect();
-    let mut by_source: HashMap<String, Rc<Layer>> = HashMap::new();
+    let mut by_source: HashMap<String, Vec<[Rc<Layer>; 2]>> = HashMap::new();
     for id in (0..net.len()).map(NodeId::new) {
         if let Kind::Call(layer, _) = &mut net.node_mut(id).kind
             && let Some(name) = source_names(layer).into_iter().next()
         {
-            let shared = by_source.entry(name).or_insert_with(|| match reversed.contains(layer) {
-                true => Rc::new(Layer { kind: LayerKind::Embedding { reversible: true }, ..(**layer).clone() }),
-                false => layer.clone(),
+            // Several layers may be cut from one variable. Each is listed with the layer that its calls get.
+            let known = by_source.entry(name).or_default();
+            let position = known.iter().position(|[own, _]| own == layer).unwrap_or_else(|| {
+                let reversible =
+                    || Rc::new(Layer { kind: LayerKind::Embedding { reversible: true }, ..(**layer).clone() });
+                known.push([layer.clone(), if reversed.contains(layer) { reversible() } else { layer.clone() }]);
+                known.len() - 1
             });
-            *layer = shared.clone();
+            *layer = known[position][1].clone();
         }
     }
 }

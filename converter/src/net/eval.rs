@@ -89,7 +89,8 @@ impl<'a> Eval<'a> {
             .ok_or_else(|| error!(Internal, "'{}' lacks an output", self.net[value].place.name))
     }
 
-    fn compute(&mut self, id: NodeId) -> Result<Vec<Tensor>> {
+    /// Computes a node from its inputs, even if its own results are known.
+    pub fn compute(&mut self, id: NodeId) -> Result<Vec<Tensor>> {
         let node = &self.net[id];
         let at = || format!("cannot compute '{}'", node.place.name);
         let state = |key| self.states.get(&key).cloned().ok_or_else(|| error!("'{}' is in a loop", node.place.name));

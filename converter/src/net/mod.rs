@@ -240,7 +240,7 @@ impl Net {
             ("ZerosLike", _) => Some(0.0),
             ("OnesLike", _) => Some(1.0),
             ("Tile" | "ExpandDims" | "Reshape" | "BroadcastTo", &[inner, _]) => self.filler(inner),
-            ("Sum", &[inner, _]) => self.filler(inner).filter(|&number| number == 0.0),
+            ("Sum", &[inner, _]) | ("GatherV2", &[inner, ..]) => self.filler(inner).filter(|&number| number == 0.0),
             _ => {
                 let numbers = self.constant(value)?.to_f64s().ok()?;
                 numbers.first().copied().filter(|first| numbers.iter().all(|number| number == first))
