@@ -25,7 +25,10 @@ pub(crate) fn input_gradient(pool: &Pool, conv: &Conv, gradient: &[f32], filter:
         let gradient = Matrix::new(gradient, window.output_pixels(), conv.out_channels);
         return matmul(pool, gradient, conv.group_filter(filter, 0).transposed().into(), &epilogue, out);
     }
-    if let Some(reverse) = reversed(conv).filter(|reverse| winograd::best_side(reverse).is_some()) {
+    // The filter is transformed for this call alone, which only pays over many positions.
+    if window.input_pixels() >= 1024
+        && let Some(reverse) = reversed(conv).filter(|reverse| winograd::best_side(reverse).is_some())
+    {
         let taps = filter.chunks(conv.in_channels * conv.out_channels).rev();
         let mut flipped = Vec::with_capacity(filter.len());
         for (tap, output) in taps.flat_map(|tap| (0..conv.out_channels).map(move |output| (tap, output))) {

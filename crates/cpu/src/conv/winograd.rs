@@ -4,6 +4,8 @@
 //! multiplied point by point (a matrix product over the channels), and interpolated back to `SIDE - 2` outputs
 //! a side. That takes a quarter, or four ninths, of the multiplications of the direct method.
 
+#![allow(clippy::needless_range_loop, reason = "the transforms index tiles by row and by column")]
+
 use std::cell::Cell;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::ops::Range;
 
-use super::kernel::{Segment, Strip, TILE_ROWS, UNROLL, Upcoming};
+use super::kernel::{Segment, Strip, TILE_ROWS, UNROLL};
 use super::pack::{Line, PANEL, pack};
 use super::{Layout, Rhs};
 use crate::pool::{Disjoint, share};
@@ -130,23 +130,6 @@ impl Product<'_> {
         }
     }
 
-    /// The block after this one of a large unpacked right side, spread over so many `calls` of the micro-kernel,
-    /// so that packing it does not wait for main memory.
-    fn upcoming(&self, depth: &Range<usize>, columns: &Range<usize>, calls: usize) -> Option<Upcoming> {
-        let Layout::Plain(matrix) = self.rhs.0 else { return None };
-        let (runs, run_len, run_stride) = match (matrix.row_stride, matrix.column_stride) {
-            _ if self.access != Access::PackEachBlock || matrix.rows * matrix.columns <= BLOCK_LINES * PANEL => {
-                return None;
-            }
-            (stride, 1) => (depth.len(), columns.len(), stride),
-            (1, stride) => (columns.len(), depth.len(), stride),
-            _ => return None,
-        };
-        let (row, column) = if depth.end < matrix.rows { (depth.end, columns.start) } else { (0, columns.end) };
-        let start = matrix.data.as_ptr().wrapping_add(row * matrix.row_stride + column * matrix.column_stride);
-        (column < matrix.columns).then(|| Upcoming { start, run_len, run_stride, runs_per_panel: runs.div_ceil(calls) })
-    }
-
     fn block(&self, rows: Range<usize>, columns: Range<usize>, index: usize, scratch: &mut Scratch) {
         let total_depth = self.rhs.shape()[0];
         let depth = share(total_depth, self.depth_blocks, index);
@@ -167,7 +150,6 @@ impl Product<'_> {
                 (scratch.lines.as_ptr().cast(), PANEL, depth.len() * PANEL, 0)
             }
         };
-        let upcoming = self.upcoming(&depth, &columns, rows.len().div_ceil(TILE_ROWS) * panels);
         let Target { out, first_column, epilogue } = *self.target;
         let first_column = first_column + columns.start;
         let epilogue = if is_last { *epilogue } else { Epilogue::default() };
@@ -192,10 +174,6 @@ impl Product<'_> {
                 rhs_row_stride,
                 rhs_panel_stride,
                 ahead: if prefetches { (next_block + tile * (depth.len() / UNROLL) * PANEL) as isize } else { 0 },
-                upcoming: upcoming.map(|all| Upcoming {
-                    start: all.start.wrapping_add(tile * panels * all.runs_per_panel * all.run_stride),
-                    ..all
-                }),
                 out: out.as_ptr().wrapping_add(first_column),
                 offsets,
                 accumulate: index > 0,
@@ -228,9 +206,10 @@ fn gather(scratch: &mut Scratch, rows: usize, step: usize, depth: usize) {
         let starts: [_; TILE_ROWS] = std::array::from_fn(|row| starts[row.min(rows - 1)]);
         let columns = scratch.lhs[depth..depth + len].iter_mut().enumerate();
         if (0..TILE_ROWS).all(|row| starts[row] == starts[0].wrapping_add(row)) {
-            // SAFETY: `Lhs` vouches for each row of the segment, and the six are adjacent.
-            columns
-                .for_each(|(i, column)| *column = unsafe { starts[0].add(i * step).cast::<[f32; TILE_ROWS]>().read() });
+            for (i, column) in columns {
+                // SAFETY: `Lhs` vouches for each row of the segment, and the six are adjacent.
+                *column = unsafe { starts[0].add(i * step).cast::<[f32; TILE_ROWS]>().read() };
+            }
         } else {
             // SAFETY: `Lhs` vouches for each row of the segment.
             columns.for_each(|(i, column)| *column = starts.map(|start| unsafe { *start.add(i * step) }));

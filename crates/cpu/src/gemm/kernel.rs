@@ -19,25 +19,6 @@ pub(crate) struct Segment {
     pub len: usize,
 }
 
-/// Runs of an unpacked right side to prefetch, a few before each panel.
-#[derive(Clone, Copy)]
-pub(super) struct Upcoming {
-    pub start: *const f32,
-    pub run_len: usize,
-    pub run_stride: usize,
-    pub runs_per_panel: usize,
-}
-
-impl Upcoming {
-    #[inline(always)]
-    fn prefetch(&self, panel: usize) {
-        for run in panel * self.runs_per_panel..(panel + 1) * self.runs_per_panel {
-            let start = self.start.wrapping_add(run * self.run_stride);
-            (0..self.run_len + PANEL).step_by(PANEL).for_each(|at| prefetch(start.wrapping_add(at)));
-        }
-    }
-}
-
 /// Up to six rows of a product over some columns and one block of the depth.
 pub(super) struct Strip<'a> {
     pub rows: usize,
@@ -50,7 +31,6 @@ pub(super) struct Strip<'a> {
     pub rhs_panel_stride: usize,
     /// Where to start prefetching, relative to each panel.
     pub ahead: isize,
-    pub upcoming: Option<Upcoming>,
     pub out: *mut f32,
     /// Where each row starts, in `out` and in `residual`.
     pub offsets: [usize; TILE_ROWS],
@@ -141,9 +121,6 @@ vectorised! {
     fn tiles<const ROWS: usize, const VECTORS: usize>(strip: &Strip, panels: Range<usize>) {
         let (step, stride) = (strip.step, strip.rhs_row_stride);
         for panel in panels {
-            if let Some(upcoming) = &strip.upcoming {
-                upcoming.prefetch(panel);
-            }
             let (first_column, panel) = (panel * PANEL, strip.rhs.wrapping_add(panel * strip.rhs_panel_stride));
             let mut ahead = panel.wrapping_offset(strip.ahead);
             let mut sums = [[V::zero(); VECTORS]; ROWS];

@@ -6,6 +6,7 @@ mod cache;
 mod conv;
 mod differentiable;
 mod einsum;
+#[doc(hidden)]
 pub mod fused;
 mod image;
 mod layout;

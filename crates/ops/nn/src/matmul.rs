@@ -210,8 +210,6 @@ pub(crate) fn product(
 }
 
 /// One product in single precision, whose right side is a view of `weights`.
-///
-/// With many rows, packing on the way costs a few percent, which is not worth a second copy of large weights.
 pub(crate) fn multiply(
     pool: &Pool,
     [lhs, rhs]: [Matrix; 2],
@@ -219,7 +217,6 @@ pub(crate) fn multiply(
     epilogue: &Epilogue,
     out: &mut [f32],
 ) {
-    let worth_keeping = rhs.columns() > 1 && (lhs.rows() < 96 || weights.len() < 1 << 18);
-    let packed = if worth_keeping { cache.get(weights, || Packed::new(pool, rhs)) } else { None };
+    let packed = if rhs.columns() > 1 { cache.get(weights, || Packed::new(pool, rhs)) } else { None };
     tensorferry_cpu::matmul(pool, lhs, packed.as_deref().map_or(rhs.into(), Into::into), epilogue, out);
 }

@@ -20,12 +20,12 @@ fn infer(cx: &mut Infer) -> Result<()> {
     let (mut dims, last) = (cx.input(0).dims_of_rank::<4>().to_vec(), cx.inputs().len() - 1);
     let size = if last == 3 { cx.input(1).as_shape() } else { Some(dims[1..3].to_vec()) };
     let (paddings, [height, width, _, channels]) = (cx.input(last - 1).ints(), cx.input(last).dims_of_rank());
-    for axis in 1..3 {
+    for (axis, dim) in (1..3).zip(&mut dims[1..]) {
         let padded = || {
             let pads = paddings.as_ref()?.get(2 * axis..2 * axis + 2)?;
             Some(size.as_ref()?.get(axis - 1)?.plus(&(pads[0] + pads[1]).into()))
         };
-        dims[axis] = padded().unwrap_or_else(Dim::unknown);
+        *dim = padded().unwrap_or_else(Dim::unknown);
     }
     let size = [Some(1), height.size(), width.size()];
     cx.set_shape(0, Geometry::of(cx.node)?.sliding.output_dims(dims, size, channels))

@@ -91,8 +91,11 @@ fn infer_resampled(cx: &mut Infer) -> Result<()> {
     cx.set_shape(0, cx.input(1).dims().and_then(<[Dim]>::split_last).map(|(_, points)| [points, &[channels]].concat()))
 }
 
-/// The images, the (image, x, y) of each point, and the shape of the samples.
-fn resampling(cx: &Cpu) -> Result<(Images, Vec<(usize, f64, f64)>, Shape)> {
+/// The image, x and y of a sample.
+type Point = (usize, f64, f64);
+
+/// The images, the points, and the shape of the samples.
+fn resampling(cx: &Cpu) -> Result<(Images, Vec<Point>, Shape)> {
     let (images, mut shape, warp) =
         (Images::new(cx.input(0), 0.0)?, cx.input(1).shape().clone(), cx.input(1).to_f64s()?);
     let [batch, .., channels] = images.shape;

@@ -67,9 +67,9 @@ impl Op for Fractional {
 
     fn infer(&self, cx: &mut Infer) -> Result<()> {
         let mut dims = cx.input(0).dims_of_rank::<4>();
-        for axis in 1..3 {
-            dims[axis] = dims[axis].map(|size| Some(self.pooled_size(axis - 1, size)));
-            cx.set_shape(axis, vec![dims[axis].map(|size| Some(size + 1))])?;
+        for (axis, dim) in (1..3).zip(&mut dims[1..]) {
+            *dim = dim.map(|size| Some(self.pooled_size(axis - 1, size)));
+            cx.set_shape(axis, vec![dim.map(|size| Some(size + 1))])?;
         }
         cx.set_shape(0, dims.to_vec())
     }

@@ -86,8 +86,11 @@ fn infer_pooled(cx: &mut Infer) -> Result<()> {
     (0..cx.outputs().len()).try_for_each(|output| cx.set_shape(output, shape.clone()))
 }
 
-/// Calls `visit(output_index, members)` for each output element, with the (tap, input index) of its window.
-fn for_each_window(window: &Window, channels: usize, visit: &mut dyn FnMut(usize, &[(usize, usize)])) {
+/// A tap of a window, and the index of the input element that it reads.
+type Member = (usize, usize);
+
+/// Calls `visit(output_index, members)` for each output element.
+fn for_each_window(window: &Window, channels: usize, visit: &mut dyn FnMut(usize, &[Member])) {
     let mut members = Vec::new();
     for (pixel, position) in window.positions(0).take_while(|_| channels > 0).enumerate() {
         members.clear();

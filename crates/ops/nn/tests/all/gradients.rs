@@ -24,7 +24,8 @@ fn matrix_products() {
 #[test]
 fn convolutions_to_second_order() {
     let ops = ops();
-    let cases: [(&str, &str, &[i64], [&[usize]; 3]); 3] = [
+    type Shapes = [&'static [usize]; 3];
+    let cases: [(&str, &str, &[i64], Shapes); 3] = [
         ("Conv2D", "", &[1, 2, 1, 1], [&[2, 4, 3, 4], &[2, 2, 2, 2], &[2, 2, 3, 2]]),
         ("DepthwiseConv2dNative", "", &[1, 2, 2, 1], [&[1, 4, 3, 2], &[3, 2, 2, 2], &[1, 2, 2, 4]]),
         ("Conv3D", "V2", &[1, 2, 1, 1, 1], [&[1, 3, 2, 2, 2], &[2, 2, 1, 2, 1], &[1, 2, 2, 2, 1]]),
