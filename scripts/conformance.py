@@ -24,6 +24,8 @@ JOBS = {
     "convert-tensorflow": ["convert", "zoo", "wild", "--backend", "tensorflow"],
     "convert-jax": ["convert", "zoo", "wild", "--backend", "jax"],
 }
+# JAX compiles every op of every case, which takes as long as the rest of CI. The Python tests run on it anyway.
+DEFAULT_JOBS = [job for job in JOBS if job != "convert-jax"]
 
 
 class ScorerError(Exception):
@@ -69,7 +71,7 @@ def main() -> int:
 
     known = read_known(options.known)
     regressions = 0
-    for job in options.job or JOBS:
+    for job in options.job or DEFAULT_JOBS:
         start = time.monotonic()
         try:
             passed, failed = score(options.conformance, job)
