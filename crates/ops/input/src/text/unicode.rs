@@ -73,7 +73,9 @@ impl Encoding {
             "utf32be" => wide(4, Some(true)),
             "utf32le" => wide(4, Some(false)),
             _ => {
-                let legacy = encoding_rs::Encoding::for_label(name.as_bytes());
+                // ICU ignores punctuation in names, and labels spell it either way.
+                let spellings = [name.replace('_', "-"), name.replace('-', "_"), name.replace(['-', '_'], "")];
+                let legacy = spellings.iter().find_map(|label| encoding_rs::Encoding::for_label(label.as_bytes()));
                 let legacy = legacy.filter(|legacy| LEGACY_ENCODINGS.split(' ').any(|known| known == legacy.name()));
                 Self::Legacy(legacy.ok_or_else(|| error!(Unimplemented, "encoding {name:?} is unsupported"))?)
             }
