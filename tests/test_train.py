@@ -109,5 +109,7 @@ def test_averaged_weights_are_not_trained_on(tmp_path):
 @pytest.mark.parametrize("check", [["check"], ["format", "--diff"]])
 def test_the_source_is_clean(check, converted):
     files = [folder / "train.py" for folder in converted.values()]
-    done = subprocess.run([sys.executable, "-m", "ruff", *check, "--isolated", "--no-cache", *files], capture_output=True)
+    done = subprocess.run(
+        [sys.executable, "-m", "ruff", *check, "--isolated", "--no-cache", *files], capture_output=True
+    )
     assert done.returncode == 0, done.stdout.decode()

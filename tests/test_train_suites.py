@@ -23,6 +23,8 @@ PYTHON = os.environ.get("TF2_PYTHON")
 
 UNBIASED = "these fused batch norms used the unbiased one"
 SPARSE_CLIPPING = "clips sparse gradients"
+# These record an output or a metric in place of their loss.
+WITHOUT_LOSS = ["fsrcnn_meta", "mlnet_cifar_meta"]
 
 
 def tensorferry(*arguments):
@@ -68,20 +70,29 @@ class Case:
         skips = [[skip, f"--steps={count}"] if count else [] for count in range(train["steps"] + 1)]
         return [self.fetch(f"batch_{count}.npz", arguments, *flags) for count, flags in enumerate(skips)]
 
+    def are_equal(self, one, other, feeds):
+        if one == other:
+            return True
+        values = np.load(self.fetch("both.npz", [one, other], "--force", f"--feeds={feeds}"))
+        return np.allclose(values[one], values[other], rtol=1e-6)
+
     def job(self):
         described, train = self.convert(), self.spec["train"]
         (op,) = train["targets"]
         (step,) = [step for step in described["training"]["steps"].values() if op in step["ops"]]
         *batches, final = self.batches(list(step["arguments"].values()))
 
-        expected, losses = {}, {}
+        expected, losses, outputs = {}, {}, self.spec["convert"]["outputs"]
         for fetch, value in np.load(self.folder / train["expected"]).items():
             if variable_name(fetch) in described["variables"]:
                 expected[variable_name(fetch)] = value
-            elif value.ndim == 0:
+            elif fetch in outputs:
+                expected[fetch] = value
+            elif self.are_equal(fetch, step["loss"], final):
                 expected[fetch], losses[fetch] = value, op
             else:
-                assert fetch in self.spec["convert"]["outputs"]
+                print(f"{self.folder.name}: {fetch} is a metric, not the loss that is trained, and is left out")
+        assert losses or self.folder.name in WITHOUT_LOSS
         np.savez(self.scratch / "expected.npz", **expected)
 
         recipes = [weight["from"] for weight in described["weights"].values()]
@@ -95,16 +106,18 @@ class Case:
             "final": str(final),
             "expected": str(self.scratch / "expected.npz"),
             "losses": losses,
+            "inputs": self.spec["convert"]["inputs"],
+            "outputs": outputs,
             "shapes": {variable_name(name): value.shape for name, value in siblings.items()},
             "rtol": tolerance["rtol"],
             "atol": tolerance["atol"],
         }
 
-    def is_explained(self, name, distance):
+    def is_explained(self, name, distance, backend):
         """Whether the report states a difference that accounts for a value being this far off."""
         if "moving_variance" in name and UNBIASED in self.report:
-            return distance < 0.1
-        return SPARSE_CLIPPING in self.report and distance < 0.01
+            return distance < 0.05
+        return backend == "jax" and SPARSE_CLIPPING in self.report and distance < 1e-3
 
 
 def sources(recipe):
@@ -155,7 +168,7 @@ def test_the_steps_give_what_tensorflow_did(backend, cases, tmp_path):
         for value, (tolerances, distance) in result.get("errors", {}).items():
             if tolerances > 1:
                 line = f"{name}: {value} is off by {distance:.1e}"
-                if cases[name][0].is_explained(value, distance):
+                if cases[name][0].is_explained(value, distance, backend):
                     print(f"{line}, as the report explains")
                 else:
                     problems.append(line)
@@ -166,5 +179,7 @@ def test_the_steps_give_what_tensorflow_did(backend, cases, tmp_path):
 def test_the_source_is_clean(cases):
     files = [case.converted / "train.py" for case, job in cases.values() if isinstance(job, dict)]
     for check in (["check"], ["format", "--diff"]):
-        done = subprocess.run([sys.executable, "-m", "ruff", *check, "--isolated", "--no-cache", *files], capture_output=True)
+        done = subprocess.run(
+            [sys.executable, "-m", "ruff", *check, "--isolated", "--no-cache", *files], capture_output=True
+        )
         assert done.returncode == 0, done.stdout.decode()

@@ -6,8 +6,9 @@ KERAS_BACKEND names, serves any number of models. A job has:
     folder       what `convert` wrote
     steps        a list of [train op, file of feeds]
     final        a file of feeds for the losses
-    expected     a file of losses, by tensor name, and of variables, by node name
+    expected     a file of losses and outputs, by tensor name, and of variables, by node name
     losses       the train op of each expected loss
+    inputs, outputs   the model's tensors, if an output is expected
     shapes       those of variables that share a Keras weight with an expected one
     rtol, atol
 """
@@ -62,7 +63,9 @@ def arranged(recipe, values):
 def call(method, arguments, file):
     code = method.__code__
     with np.load(file) as feeds:
-        given = {name: feeds[tensor] for name, tensor in arguments.items() if name in code.co_varnames[: code.co_argcount]}
+        given = {
+            name: feeds[tensor] for name, tensor in arguments.items() if name in code.co_varnames[: code.co_argcount]
+        }
     if "training" in given:
         given["training"] = bool(given["training"])
     return method(**given)
@@ -95,6 +98,11 @@ def run(job):
     for recipe, variable in held:
         for name in set(sources(recipe)) & set(expected):
             compare(name, variable, arranged(recipe, values).astype("float64"))
+    for position, name in enumerate(job.get("outputs", [])):
+        if name in expected:
+            inputs = [np.load(job["final"])[tensor] for tensor in job["inputs"]]
+            results = trainer.model(inputs if len(inputs) > 1 else inputs[0])
+            compare(name, keras.tree.flatten(results)[position], expected[name])
     # Last, since a loss in training mode moves the batch norms' statistics.
     for name in set(expected) - set(errors):
         op = job["losses"].get(name)

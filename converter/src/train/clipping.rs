@@ -9,6 +9,7 @@ use tensorferry_tensor::{DType, Result, Shape, Tensor, error};
 use super::fragment::Fragment;
 use super::survey::{Backward, Survey};
 use super::updates::Update;
+use super::verify::Gradient;
 use crate::harvest::tidy;
 use crate::net::{Eval, Trial};
 
@@ -30,8 +31,8 @@ fn norm<'a>(numbers: impl IntoIterator<Item = &'a f64>) -> f64 {
 }
 
 impl Clipping {
-    /// The clipping, and each update's gradient before it, with its indices if it is still sparse there.
-    pub fn read(survey: &Survey, pass: &Backward, updates: &[Update]) -> Result<(Self, Vec<(Output, Option<Output>)>)> {
+    /// The clipping, and each update's gradient before it.
+    pub fn read(survey: &Survey, pass: &Backward, updates: &[Update]) -> Result<(Self, Vec<Gradient>)> {
         let graph = survey.graph;
         let unknown = || {
             error!(
@@ -49,7 +50,7 @@ impl Clipping {
             std::iter::successors(Some(update.gradient), before).take(graph.len()).find(|&tensor| is_raw(tensor))
         };
         let raw: Vec<Output> = updates.iter().map(raw_of).collect::<Option<_>>().ok_or_else(unknown)?;
-        let found = raw.iter().zip(updates).map(|(&raw, update)| (raw, update.indices)).collect();
+        let found = raw.iter().zip(updates).map(|(&raw, update)| (update.variable, raw, update.indices)).collect();
         let clipped: Vec<Output> = updates.iter().map(|update| update.gradient).collect();
         if raw == clipped {
             return Ok((Self::None, found));

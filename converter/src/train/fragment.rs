@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
-use tensorferry_graph::{Graph, NodeId, Output};
+use tensorferry_graph::{Dataflow, Graph, NodeId, Output};
 use tensorferry_ops::Fact;
 use tensorferry_tensor::{DType, Result, Tensor, bail, ensure, error};
 
@@ -149,7 +149,8 @@ impl Fragment {
             }
         }
         let mut writer = Writer { module: &mut module, net, is_eager: true, values, attributes: HashMap::new() };
-        for id in schedule(net).into_iter().filter(|&id| net[id].scopes.is_empty()) {
+        let needed = spelled(net);
+        for id in schedule(net).into_iter().filter(|&id| net[id].scopes.is_empty() && needed.contains(&id)) {
             if let Some((hint, value)) = loss_op(&writer, id.into()) {
                 let target = writer.module.vars.add(hint, None);
                 writer.values.insert(id.into(), target.clone());
@@ -198,8 +199,47 @@ pub fn is_total(net: &Net, value: Val) -> bool {
     net.op(value, "Sum|Mean").is_some() && net.rank(value) == Some(0) && net.dtype(value).is_float()
 }
 
+/// The labels and the logits, if the value is the ops that `sigmoid_cross_entropy_with_logits` builds.
+fn sigmoid_entropy(net: &Net, value: Val) -> Option<[Val; 2]> {
+    let ("Add", &[linear, soft]) = net.producer(value) else { return None };
+    let (("Sub", &[positive, product]), ("Log1p", &[power])) = (net.producer(linear), net.producer(soft)) else {
+        return None;
+    };
+    let (("Mul", &[logits, labels]), ("Exp", &[negative])) = (net.producer(product), net.producer(power)) else {
+        return None;
+    };
+    let (_, &[sign, kept, zero]) = net.op(positive, "Select|SelectV2")? else { return None };
+    let (_, &[same_sign, flipped, unflipped]) = net.op(negative, "Select|SelectV2")? else { return None };
+    let is_entropy = [kept, unflipped, same_sign] == [logits, logits, sign]
+        && net.filler(zero) == Some(0.0)
+        && net.producer(sign) == ("GreaterEqual", &[logits, zero][..])
+        && net.producer(flipped) == ("Neg", &[logits][..]);
+    let [wanted, given] = [logits, labels].map(|value| net.fact(value).partial_shape());
+    (is_entropy && wanted.dims().is_some() && wanted.merge(&given).is_some()).then_some([labels, logits])
+}
+
+/// The nodes that get a statement: all but those inside a cross-entropy.
+fn spelled(net: &Net) -> BTreeSet<NodeId> {
+    let (mut found, mut pending) = (BTreeSet::new(), net.outputs.clone());
+    while let Some(value) = pending.pop() {
+        if found.insert(value.node) {
+            match sigmoid_entropy(net, value).filter(|_| net[value].scopes.is_empty()) {
+                Some(operands) => pending.extend(operands),
+                None => pending.extend(&net[value].inputs),
+            }
+        }
+    }
+    found
+}
+
 /// Ops that losses end with: a name for the result, and the expression.
 fn loss_op(writer: &Writer, value: Val) -> Option<(&'static str, Expr)> {
+    if let Some(operands) = sigmoid_entropy(writer.net, value) {
+        return Some((
+            "losses",
+            call("ops.binary_crossentropy", writer.tensors(&operands)?).keyword("from_logits", true),
+        ));
+    }
     let (node, inputs) =
         writer.net.op(value, "Sum|Mean|SoftmaxCrossEntropyWithLogits|SparseSoftmaxCrossEntropyWithLogits")?;
     let entropy = |function: &str| {

@@ -71,7 +71,7 @@ impl Loss {
         let mut penalties: Vec<(Regularizer, Vec<usize>)> = Vec::new();
         for (penalty, names) in grouped(by_variable) {
             let weights = placement.exactly(&names).context(|| "cannot convert its penalties")?;
-            placement.ensure_unshifted(&weights, "a penalty")?;
+
             penalties.push((penalty, weights));
         }
         let taps = tapped.into_iter().map(|(leaf, (tap, _))| (leaf, tap.clone())).collect();
@@ -121,6 +121,22 @@ fn simpler(net: &mut Net, value: Val) -> Option<Val> {
     match (op, inputs) {
         ("Mul", &[x, one]) | ("Mul", &[one, x]) if net.rank(one) == Some(0) && net.number(one) == Some(1.0) => Some(x),
         ("Sum" | "Mean", &[x, _]) if net.rank(x) == Some(0) => Some(x),
+        // Before there was a `DivNoNan`, two selections guarded the division.
+        ("Select", &[is_positive, quotient, zero]) if net.filler(zero) == Some(0.0) => {
+            let (("Greater", &[count, least]), ("RealDiv", &[total, divisor])) =
+                (net.producer(is_positive), net.producer(quotient))
+            else {
+                return None;
+            };
+            let (("Select", &[is_zero, _, same]), ("Sum", &[ones, _])) = (net.producer(divisor), net.producer(count))
+            else {
+                return None;
+            };
+            let is_guard = matches!(net.producer(is_zero), ("Equal", &[own, zero]) if own == count && net.number(zero) == Some(0.0));
+            (is_guard && same == count && net.number(least) == Some(0.0) && net.filler(ones) == Some(1.0))
+                .then_some(())?;
+            net.add_op("DivNoNan", &[total, count], &[]).ok()
+        }
         ("DivNoNan", &[total, count]) if is_total(net, total) && is_total(net, count) => {
             let (("Sum", &[losses, axes]), ("Sum", &[ones, _])) = (net.producer(total), net.producer(count)) else {
                 return None;

@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use tensorferry_tensor::{Result, ensure};
+use tensorferry_tensor::{Result, Tensor, ensure};
 
 use crate::emit::Placed;
+use crate::harvest::tidy;
 use crate::python::{Expr, call};
-use crate::weights::Recipe;
+use crate::weights::{Recipe, Values};
 
 pub struct Placement<'a> {
     pub weights: &'a [Placed],
@@ -65,14 +66,14 @@ impl<'a> Placement<'a> {
     }
 
     /// Fails if a constant was added into one of the weights, such as an LSTM's forget bias.
-    pub fn ensure_unshifted(&self, weights: &[usize], what: &str) -> Result<()> {
+    pub fn ensure_unshifted(&self, weights: &[usize]) -> Result<()> {
         for weight in weights.iter().map(|&at| &self.weights[at]) {
             let path = weight.path();
             let is_plain = without_fills(&weight.recipe) == weight.recipe;
             ensure!(
                 is_plain,
                 Unimplemented,
-                "{what} depends on the value of '{path}', into which a constant was folded"
+                "its optimizer depends on the value of '{path}', into which a constant was folded"
             );
         }
         Ok(())
@@ -114,6 +115,23 @@ pub fn without_fills(recipe: &Recipe) -> Recipe {
         Recipe::Interleave(parts) => Recipe::Interleave(all(parts)),
         Recipe::Sum(terms) => Recipe::Sum(all(terms)),
     }
+}
+
+/// The constants that were added into a weight, as a NumPy array. `None` if there are none.
+pub fn shift(recipe: &Recipe) -> Result<Option<Expr>> {
+    if without_fills(recipe) == *recipe {
+        return Ok(None);
+    }
+    let mut zeros = Values::default();
+    for source in recipe.sources() {
+        zeros.0.insert(source.name.clone(), Tensor::zeros(source.value.dtype(), source.value.shape())?);
+    }
+    let numbers = recipe.value(&zeros)?.to_f64s()?;
+    let runs = || numbers.chunk_by(|a, b| a == b);
+    let values = call("np.array", [Expr::list(runs().map(|run| tidy(run[0], 7))), recipe.dtype().name().into()]);
+    let flat = call("np.repeat", [values, Expr::list(runs().map(<[f64]>::len))]);
+    let shape = recipe.shape();
+    Ok(Some(if shape.rank() == 1 { flat } else { call("np.reshape", [flat, Expr::tuple(shape.iter().copied())]) }))
 }
 
 /// Few glob patterns that match the `wanted` paths and none of the others in `all`.

@@ -5,7 +5,8 @@ use tensorferry_tensor::{DType, Result};
 
 use super::clipping::Clipping;
 use super::fragment::{Fragment, Names, Scalar};
-use super::loss::Tap;
+use super::loss::{Loss, Tap};
+use super::placement::shift;
 use super::trainer::{Named, Trainer};
 use super::updates::Class;
 use crate::emit::mentions;
@@ -180,7 +181,7 @@ fn schedule_method(trainer: &Trainer, named: &Named, name: &str, schedule: &Frag
 
 fn loss_method(trainer: &Trainer, named: &Named) -> Result<Vec<String>> {
     let (loss, model) = (&named.step.loss, trainer.survey.model);
-    let mut body = conversions(named, &loss.fragment);
+    let mut body = Vec::new();
     if !named.taps.is_empty() {
         let targets: Vec<Expr> = match named.network {
             Some(_) => named.taps.values().map(|name| Expr::name(name)).collect(),
@@ -196,30 +197,46 @@ fn loss_method(trainer: &Trainer, named: &Named) -> Result<Vec<String>> {
         }
         body.push(assign(Expr::one_or(Head::Tuple, targets), run));
     }
+    // After the call, since Keras refuses a list that mixes tensors and arrays.
+    body.extend(conversions(named, &loss.fragment));
     let params = named.arguments[..named.loss_arguments].iter().map(|(_, name)| Expr::name(name));
     let start = method(&named.loss, params.chain(named.takes_training.then(|| Expr::name("training=True"))), body);
     let leaf =
         |leaf: Output| loss.taps.get(&leaf).map_or_else(|| named.argument(leaf), |tap| Expr::name(&named.taps[tap]));
     let names = Names { leaf: &leaf, weight: &|source| trainer.read(&source.name), taken: &named.taken };
     let is_scalar = loss.fragment.net.rank(loss.fragment.net.outputs[0]) == Some(0);
+    let penalties = penalties(trainer, loss)?;
     let end = |results: Vec<Expr>| {
         let value = if is_scalar { Expr::one_or(Head::Tuple, results) } else { call("ops.sum", results) };
-        if loss.penalties.is_empty() {
+        if penalties.is_empty() {
             return vec![Stmt::Return(value)];
         }
-        let total = Expr::name("loss");
-        let mut body = vec![assign(total.clone(), value)];
-        for (penalty, weights) in &loss.penalties {
-            let paths: Vec<String> = weights.iter().map(|&at| trainer.placement.weights[at].path()).collect();
-            body.push(assign(
-                total.clone(),
-                call("penalize", [total.clone(), spell(*penalty), trainer.select_paths(&paths)]),
-            ));
-        }
-        body.push(Stmt::Return(total));
-        body
+        [vec![assign(Expr::name("loss"), value)], penalties.clone(), vec![Stmt::Return(Expr::name("loss"))]].concat()
     };
     loss.fragment.method(start, &names, &end)
+}
+
+/// Statements that add the penalties to `loss`.
+fn penalties(trainer: &Trainer, loss: &Loss) -> Result<Vec<Stmt>> {
+    let mut body = Vec::new();
+    for (penalty, weights) in &loss.penalties {
+        let add = |weights: Expr| {
+            assign(Expr::name("loss"), call("penalize", [Expr::name("loss"), spell(*penalty), weights]))
+        };
+        let mut paths = Vec::new();
+        for weight in weights.iter().map(|&at| &trainer.placement.weights[at]) {
+            let Some(shift) = shift(&weight.recipe)? else {
+                paths.push(weight.path());
+                continue;
+            };
+            // The 1.x variable lacked the forget bias that Keras holds in it.
+            let value = member("weights").subscript([weight.path().as_str().into()]);
+            body.push(assign(Expr::name("forget_bias"), shift));
+            body.push(add(Expr::list([Expr::binary("-", value, Expr::name("forget_bias"))])));
+        }
+        body.extend((!paths.is_empty()).then(|| add(trainer.select_paths(&paths))));
+    }
+    Ok(body)
 }
 
 fn spell(Regularizer { l1, l2 }: Regularizer) -> Expr {

@@ -1,6 +1,6 @@
 //! One train op, with all that its step in `train.py` has to do.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::rc::Rc;
 
 use tensorferry_graph::{NodeId, Output};
@@ -12,8 +12,9 @@ use super::loss::Loss;
 use super::placement::{Placement, keeps_rows};
 use super::survey::{Backward, Survey};
 use super::updates::{Rule, Side, Update};
-use super::verify::{Gradient, Run};
+use super::verify::Run;
 use crate::files::report::{code, listed};
+use crate::net::{Kind, Mode};
 use crate::weights::Source;
 
 /// The variables that one optimizer trains.
@@ -79,9 +80,7 @@ impl Step {
             .collect::<Result<Vec<_>>>()?;
         let variables: HashSet<NodeId> = updates.iter().map(|update| update.variable).collect();
         ensure!(variables.len() == updates.len(), Unimplemented, "it updates a variable twice");
-        let (clipping, raw) = Clipping::read(survey, pass, &updates)?;
-        let gradients: Vec<Gradient> =
-            updates.iter().zip(raw).map(|(update, (raw, indices))| (update.variable, raw, indices)).collect();
+        let (clipping, gradients) = Clipping::read(survey, pass, &updates)?;
         let tables = updates.iter().filter(|update| update.indices.is_some()).map(|update| update.variable).collect();
         let groups = group(survey, placement, updates, clipping)?;
 
@@ -156,6 +155,7 @@ impl Step {
         let layers = self.loss.called.iter().filter_map(|&id| net.layer(id.into()));
         let called: Vec<_> = layers.flat_map(|layer| layer.all_weights()).collect();
         let (mut left_out, mut shadows, mut shares) = (Vec::new(), Vec::new(), Vec::new());
+        self.note_idle_statistics(survey, &writes);
         for (write, variable) in writes {
             let name = survey.name(variable);
             let holders = placement.holders(name);
@@ -206,6 +206,23 @@ impl Step {
                 .push(format!("leaves out these updates, on which its loss does not depend: {}.", listed(&left_out)));
         }
         Ok(())
+    }
+
+    /// Keras updates a batch norm's statistics in every training call, and a 1.x train op only if it was told to.
+    fn note_idle_statistics(&mut self, survey: &Survey, writes: &[(NodeId, NodeId)]) {
+        let (net, has_switch) = (survey.model.net, survey.model.job.switch.is_some());
+        let moving_mean = |&id: &NodeId| match &net[id].kind {
+            Kind::Call(layer, mode) if *mode == Mode::Training || (*mode == Mode::Follow && has_switch) => {
+                layer.weight("moving_mean")?.sources().first()?.node
+            }
+            _ => None,
+        };
+        let means: BTreeSet<NodeId> = self.loss.called.iter().filter_map(moving_mean).collect();
+        let idle = means.into_iter().filter(|mean| !writes.iter().any(|(_, variable)| variable == mean));
+        let idle: Vec<String> = idle.map(|mean| survey.name(mean).to_owned()).collect();
+        if !idle.is_empty() {
+            self.notes.push(format!("updates batch-norm statistics that its train op did not: {}.", listed(&idle)));
+        }
     }
 
     fn add_notes(&mut self, survey: &Survey) {
@@ -285,7 +302,7 @@ fn group(survey: &Survey, placement: &Placement, updates: Vec<Update>, clipping:
         let names: Vec<String> = group.updates.iter().map(|update| survey.name(update.variable).to_owned()).collect();
         let weights = placement.exactly(&names)?;
         if group.rule.reads_weight() {
-            placement.ensure_unshifted(&weights, "its optimizer")?;
+            placement.ensure_unshifted(&weights)?;
         }
         let shares = |other: &Group| other.rule.powers.iter().any(|power| group.rule.powers.contains(power));
         ensure!(!groups[..at].iter().any(shares), Unimplemented, "one Adam has several learning rates in it");

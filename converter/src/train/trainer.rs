@@ -22,7 +22,7 @@ use crate::weights::{Recipe, Source};
 /// The members of the class that the trainer derives from, and keys that NumPy or the state file use.
 const MEMBERS: &str = "model weights extras averages seed add select state save restore differentiate add_averages update_averages version file allow_pickle";
 /// The locals of a step.
-const LOCALS: &str = "self training loss gradients remaining penalty";
+const LOCALS: &str = "self training loss gradients remaining forget_bias";
 
 #[derive(Default)]
 struct Taken(Vec<String>);

@@ -9,7 +9,7 @@ use tensorferry_tensor::{Context, DType, Result, Shape, Tensor, bail, ensure, er
 
 use super::fragment::{Fragment, is_fed};
 use super::loss::Loss;
-use super::placement::Placement;
+use super::placement::{Placement, without_fills};
 use super::survey::Survey;
 use crate::check::TOLERANCE;
 use crate::features::fill_tables;
@@ -135,7 +135,7 @@ impl<'a> Run<'a> {
             total(&Eval::new(net, &mut Trial::default(), false).with(leaves.chain(draws)).get(net.outputs[0])?)?;
         for (penalty, weights) in &loss.penalties {
             for &at in weights {
-                let numbers = placement.weights[at].recipe.value(&Values::default())?.to_f64s()?;
+                let numbers = without_fills(&placement.weights[at].recipe).value(&Values::default())?.to_f64s()?;
                 ours +=
                     numbers.iter().map(|number| penalty.l1 * number.abs() + penalty.l2 * number * number).sum::<f64>();
             }
