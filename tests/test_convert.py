@@ -96,6 +96,22 @@ def test_the_gan_needs_no_flags_and_its_discriminator_is_one_model(tmp_path):
     assert model.count_params() == summary["parameters"] == (10 * 16 + 16 + 17) + (8 + 8 + 9)
 
 
+def test_detection_stops_before_the_loss_and_reads_the_switch_by_its_use(tmp_path):
+    summary = json.loads(convert(MODELS / "segmentation", "-o", tmp_path / "out", "--json").stdout)
+    assert (summary["inputs"], summary["outputs"], summary["training"]) == (["images:0"], ["result:0"], "is_test:0")
+    notes = " ".join(summary["notes"])
+    assert "is false in training" in notes
+    assert "keep their defaults; --set gives a scalar another value: `use_skip`" in notes
+
+
+def test_a_layer_that_always_trains_keeps_its_statistics_in_inference(converted):
+    model = load(converted("batch_norms"))
+    before = model.get_weights()
+    model(arrays("batch_norms", "input")[0])
+    for old, new in zip(before, model.get_weights(), strict=True):
+        np.testing.assert_array_equal(old, new)
+
+
 def test_every_variable_is_accounted_for(tmp_path):
     convert(MODELS / "gan", "--output", "generator/G/BiasAdd", "-o", tmp_path / "generator")
     document = json.loads((tmp_path / "generator" / "variables.json").read_text())

@@ -1,13 +1,13 @@
 //! The user's options, resolved against the graph.
 
-use tensorferry_graph::Output;
+use tensorferry_graph::{Node, Output};
 use tensorferry_ops::Fact;
 use tensorferry_tensor::{Context, DType, Result, Tensor, ensure, error};
 
 use crate::convert::Options;
 use crate::endpoints::{Sources, likely_outputs};
 use crate::import::{Importer, input_fact};
-use crate::net::Kind;
+use crate::net::{Kind, Net, Val};
 use crate::original::Original;
 use crate::python::{identifier, unique};
 
@@ -51,6 +51,8 @@ pub struct Job {
     pub inputs: Vec<Input>,
     pub outputs: Vec<Output>,
     pub switch: Option<Output>,
+    /// Whether the switch is false in training, as `is_test` is.
+    pub is_inverted: bool,
     pub pins: Vec<Pin>,
 }
 
@@ -67,7 +69,7 @@ impl Job {
             );
         }
         let (mut inputs, mut switch) = (find_all(&options.inputs)?, options.training.as_ref().map(find).transpose()?);
-        let mut job = Self { inputs: Vec::new(), outputs, switch, pins: Vec::new() };
+        let mut job = Self { inputs: Vec::new(), outputs, switch, is_inverted: false, pins: Vec::new() };
         for (name, text) in &options.set {
             let tensor = find(name)?;
             let value = parse(text, graph.dtype(tensor)?).context(|| format!("cannot set '{name}'"))?;
@@ -82,7 +84,9 @@ impl Job {
         if inputs.is_empty() {
             inputs = found.inputs;
         }
-        switch = switch.or(found.switch);
+        if let (None, Some((found, is_inverted))) = (switch, found.switch) {
+            (switch, job.is_inverted) = (Some(found), is_inverted);
+        }
         found.dropout_settings.into_iter().try_for_each(|tensor| job.pin(original, tensor, None))?;
         if inputs.is_empty() {
             return Err(error!("the outputs depend on no placeholder")
@@ -125,6 +129,19 @@ impl Job {
         tensors.iter().map(|&tensor| original.graph.tensor_name(tensor)).collect()
     }
 
+    /// What the switch holds in a mode.
+    pub fn switch_value(&self, training: bool) -> Tensor {
+        Tensor::scalar(training != self.is_inverted)
+    }
+
+    /// The switch in terms of Keras's `training` argument.
+    pub fn symbolic_switch(&self, net: &mut Net) -> Val {
+        let fact = Fact::shaped(DType::Bool, Vec::new());
+        let training = net.value(Kind::Training, Vec::new(), fact.clone());
+        let negation = Kind::Op(Node::new("", "LogicalNot", []));
+        if self.is_inverted { net.value(negation, vec![training], fact) } else { training }
+    }
+
     /// An importer that stops at the inputs. With `training`, the switch and the pins are constants.
     pub fn importer<'a>(&self, original: &'a Original<'a>, training: Option<bool>) -> Importer<'a> {
         let mut importer = Importer::new(original);
@@ -133,8 +150,8 @@ impl Job {
         }
         if let Some(switch) = self.switch {
             importer.bind(switch, |net| match training {
-                Some(training) => net.add_constant(Tensor::scalar(training)),
-                None => net.value(Kind::Training, Vec::new(), Fact::shaped(DType::Bool, Vec::new())),
+                Some(training) => net.add_constant(self.switch_value(training)),
+                None => self.symbolic_switch(net),
             });
         }
         for (index, pin) in self.pins.iter().enumerate() {

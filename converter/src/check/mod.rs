@@ -90,7 +90,7 @@ impl<'a> Checker<'a> {
         fetches: &[Output],
     ) -> Result<Vec<Tensor>> {
         let mut feeds: Vec<_> = self.job.inputs.iter().map(|input| input.tensor).zip(inputs.iter().cloned()).collect();
-        feeds.extend(self.job.switch.map(|switch| (switch, Tensor::scalar(training))));
+        feeds.extend(self.job.switch.map(|switch| (switch, self.job.switch_value(training))));
         feeds.extend(self.job.pins.iter().filter_map(|pin| Some((pin.tensor, pin.feed(training)?))));
         feeds.extend_from_slice(draws);
         for source in self.sources {
@@ -158,6 +158,8 @@ impl<'a> Checker<'a> {
         });
         let mut pairs: Vec<(Val, Output)> =
             results.filter(|(value, _)| computed.contains_key(value) && !net.outputs.contains(value)).collect();
+        // A variable is fetched after the run's updates.
+        pairs.retain(|&(_, tensor)| self.original.variable_behind(tensor).is_none());
         let layers = pairs.len();
         pairs.extend(net.outputs.iter().copied().zip(self.job.outputs.iter().copied()));
         let fetches: Vec<Output> = pairs.iter().map(|&(_, tensor)| tensor).collect();

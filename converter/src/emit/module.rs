@@ -68,9 +68,11 @@ impl<'a> Module<'a> {
     pub fn refuse(&mut self, node: &NetNode) {
         let op = match &node.kind {
             Kind::Op(op) => op.op(),
-            Kind::Cond => "a conditional whose branches differ in shape",
+            Kind::Cond => "a conditional whose branches differ in shape or have no equivalent",
+            Kind::Call(..) => "a layer on a value that has no equivalent",
             Kind::Loop(_) => "a loop of varying length that both carries and collects values",
-            _ => "a TensorArray that is not written once in each round of a loop",
+            Kind::NoRows | Kind::SetRow => "a TensorArray that is not written once in each round of a loop",
+            _ => "a value that has no equivalent",
         };
         self.refused.push((node.place.name.to_string(), op.to_owned()));
     }

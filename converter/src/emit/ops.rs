@@ -377,13 +377,8 @@ impl Writer<'_, '_> {
                 self.tensors(inputs)?.into_iter().chain([spatial("strides")?, padding?.as_str().into()]),
             ),
             ("Conv2DBackpropInput", &[shape, kernel, x]) => {
-                let size: Vec<i64> = self
-                    .net
-                    .sizes(shape)?
-                    .get(1..3)?
-                    .iter()
-                    .map(|size| size.evaluate(&|_, _| None))
-                    .collect::<Option<_>>()?;
+                let size: Vec<Expr> =
+                    self.net.sizes(shape)?.get(1..3)?.iter().map(|size| self.size(size)).collect::<Option<_>>()?;
                 call(
                     "conv_transpose",
                     [

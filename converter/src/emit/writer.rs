@@ -131,6 +131,11 @@ impl Writer<'_, '_> {
     fn conditional(&self, inputs: &[Val]) -> Option<Expr> {
         let [predicate, a, b] = [self.tensor(inputs[0])?, self.tensor(inputs[1])?, self.tensor(inputs[2])?];
         if matches!(self.net[inputs[0]].kind, Kind::Training) {
+            // A layer must return tensors.
+            let [a, b] = [(a, inputs[1]), (b, inputs[2])].map(|(branch, value)| match self.net.constant(value) {
+                Some(_) => call("ops.convert_to_tensor", [branch]),
+                None => branch,
+            });
             return Some(Expr::new(Head::IfElse, [a, predicate, b]));
         }
         let shapes = [inputs[1], inputs[2]].map(|branch| self.net.fact(branch).partial_shape());

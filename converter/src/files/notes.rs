@@ -1,9 +1,11 @@
 //! Each known way in which the result behaves differently from the original.
 
 use tensorferry_graph::Dataflow;
+use tensorferry_tensor::DType;
 
 use super::Facts;
 use super::report::{code, listed};
+use crate::endpoints::means_training;
 use crate::keras::{Layer, LayerKind};
 use crate::net::{Kind, Mode, Net, NetNode};
 
@@ -59,7 +61,46 @@ impl Facts<'_> {
             })
         };
 
-        let findings: [(&str, Vec<String>); 13] = [
+        let switch = self.job.switch;
+        let bound = self
+            .job
+            .inputs
+            .iter()
+            .map(|input| input.tensor)
+            .chain(switch)
+            .chain(self.job.pins.iter().map(|pin| pin.tensor));
+        let bound: Vec<&String> = bound.map(|tensor| &graph[tensor.node].name).collect();
+        let findings: Vec<(&str, Vec<String>)> = vec![
+            (
+                "This switch is false in training, so Keras's training argument is its opposite",
+                switch.filter(|_| self.job.is_inverted).map(|switch| graph.tensor_name(switch)).into_iter().collect(),
+            ),
+            (
+                "This switch is Keras's training argument as you asked, but the graph seems to train when it is false; without --training it is inverted",
+                switch
+                    .filter(|&switch| !self.job.is_inverted && means_training(self.original, switch) == Some(false))
+                    .map(|switch| graph.tensor_name(switch))
+                    .into_iter()
+                    .collect(),
+            ),
+            (
+                "These placeholders keep their defaults; --set gives a scalar another value",
+                needed_ops(&|node| node.op() == "PlaceholderWithDefault" && !bound.contains(&&node.name)),
+            ),
+            (
+                "The program replaced the gradients of these ops. Here they have their usual ones, so training differs",
+                needed_ops(&|node| {
+                    node.attrs.contains_key("_gradient_op_type") && !node.op().ends_with("PartitionedCall")
+                }),
+            ),
+            (
+                "These ops compute with 64-bit integers, which JAX narrows to 32 bits unless jax_enable_x64 is set",
+                nodes
+                    .iter()
+                    .filter(|(net, value, _)| net.op(*value, "Mul|Pow").is_some() && net.dtype(*value) == DType::I64)
+                    .map(|(_, _, node)| node.place.name.to_string())
+                    .collect(),
+            ),
             (
                 "The graph leaves the rank of these inputs open, so it was read off their use; --input-shape sets another",
                 guessed
@@ -89,7 +130,7 @@ impl Facts<'_> {
                 }),
             ),
             (
-                "No train op updates these moving statistics, so unless the program ran UPDATE_OPS itself they never changed. Keras updates them in every training call",
+                "No train op updates these moving statistics, so unless the program ran UPDATE_OPS itself they never changed. A BatchNormalization layer updates them in every training call",
                 self.harvest.idle_updates.clone(),
             ),
             ("These updates of variables ran with the outputs, and were not carried over", needed_ops(&is_other_write)),

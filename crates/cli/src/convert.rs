@@ -85,8 +85,11 @@ impl Convert {
             return print_json(&conversion);
         }
         remark("note", &conversion.notes);
+        let switch =
+            conversion.training.as_deref().map(|name| format!(", with {} as the training switch", printable(name)));
+        let switch = switch.unwrap_or_default();
         print(&format!(
-            "Converted {} to {}: {} with weights, {}.\n\
+            "Converted {} to {}{switch}: {} with weights, {}.\n\
              Checked against the original in {}: the largest error is {:.1e}.\n\
              Wrote {}. Read report.md there, and run test_model.py to repeat the check on Keras.\n",
             printable(&conversion.inputs.join(", ")),
