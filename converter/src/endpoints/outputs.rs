@@ -143,7 +143,7 @@ fn marks_of(original: &Original, id: NodeId, all: &[Marks], labels: &HashSet<Out
     let inputs = || node.inputs.iter().map(|input| all[input.node.index()]);
     let is_kernel = node.op() == "Const"
         && original.fact(id.into()).is_some_and(|fact| fact.dtype.is_float() && fact.rank() > Some(1));
-    let measures = matches!(node.op(), "Shape" | "ShapeN" | "Size" | "Rank");
+    let measures = matches!(node.op(), "Shape" | "ShapeN" | "Size" | "Rank" | "ZerosLike" | "OnesLike");
     let mut marks = Marks {
         has_data: !measures && inputs().any(|marks| marks.has_data),
         has_weights: !measures && (original.is_weight(id) || is_kernel || inputs().any(|marks| marks.has_weights)),

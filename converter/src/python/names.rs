@@ -31,7 +31,10 @@ pub fn snake_case(name: &str) -> String {
 pub fn identifier(text: &str, fallback: &str) -> String {
     const MAX_LENGTH: usize = 24;
     let name = layer_name(&snake_case(text));
-    let name = layer_name(&name[name.len().saturating_sub(MAX_LENGTH)..]);
+    // A long name keeps its last words.
+    let mut starts = [0].into_iter().chain(name.match_indices('_').map(|(at, _)| at + 1));
+    let start = starts.find(|start| name.len() - start <= MAX_LENGTH);
+    let name = name[start.unwrap_or(name.len().saturating_sub(MAX_LENGTH))..].to_owned();
     match name.chars().next() {
         None => fallback.to_owned(),
         Some(first) if first.is_ascii_digit() => format!("{fallback}_{name}"),
