@@ -169,10 +169,13 @@ pub(super) fn pair<'a>(
             }
             let numbered_alike =
                 left.iter().zip(&right).all(|(&a, &b)| ours[a].all_numbers() == targets[b].all_numbers());
+            // A leading scope may be added or removed. One that is replaced may well be another network's.
+            let worded_alike = first.words.ends_with(&other.words) || other.words.ends_with(&first.words);
             let reason = match view {
                 View::Role | View::Nothing if left.len() == 1 => Reason::SameShape,
                 View::Nothing => Reason::SameOrder,
-                _ if numbered_alike || left.len() == 1 => Reason::SimilarName,
+                _ if numbered_alike && worded_alike => Reason::SimilarName,
+                _ if numbered_alike || left.len() == 1 => Reason::PartOfName,
                 _ => Reason::SameOrder,
             };
             for (source, target) in left.into_iter().zip(right) {

@@ -19,7 +19,7 @@ pub use diff::{Change, Diff, Difference, diff};
 pub use exchange::{export, import};
 pub use like::Wanted;
 pub use plan::{Plan, Reason, Step};
-pub use rename::{Destination, rename};
+pub use rename::{Destination, check_prefix, rename};
 pub use rules::{Preset, Rules, Substitution, read_map};
 pub(crate) use slots::is_optimizer_state;
 

@@ -55,6 +55,8 @@ pub enum Reason {
     SameOrder,
     /// A guess: nothing else has this shape.
     SameShape,
+    /// A guess: the names differ in a scope or a number, but nothing else of this shape comes as close.
+    PartOfName,
 }
 
 impl fmt::Display for Reason {
@@ -68,6 +70,7 @@ impl fmt::Display for Reason {
             Self::SimilarName => "paired by name and shape",
             Self::SameOrder => "guessed from order and shape",
             Self::SameShape => "guessed from shape",
+            Self::PartOfName => "guessed from part of the name and shape",
         })
     }
 }
@@ -121,7 +124,7 @@ pub(super) fn listed(names: &[&str]) -> String {
 impl Rules {
     /// Works out the new names without reading any tensor. [`Plan::check`] says whether they can be used.
     pub fn plan(&self, checkpoint: &Checkpoint) -> Result<Plan> {
-        let mut planner = Planner::new(checkpoint);
+        let mut planner = Planner::new(checkpoint, &self.map);
         for pattern in &self.drop {
             let matched = planner.stage(Reason::Rule, &mut |_, name| pattern.is_match(name).then_some(None));
             if !matched && !planner.entries.iter().any(|entry| pattern.is_match(entry.name())) {
@@ -147,6 +150,7 @@ impl Rules {
             planner.pair_with(wanted);
         }
         planner.warn_of_stray_slots();
+        planner.warn_of_dropped_guesses();
         if self.use_moving_averages {
             planner.use_moving_averages();
         }
@@ -162,11 +166,13 @@ struct Planner<'a> {
     slot_order: Vec<usize>,
     /// Names that later rules leave alone.
     settled: Vec<bool>,
+    /// Tensors with an entry of their own in the map, which therefore never follow a variable.
+    is_mapped: Vec<bool>,
     plan: Plan,
 }
 
 impl<'a> Planner<'a> {
-    fn new(checkpoint: &'a Checkpoint) -> Self {
+    fn new(checkpoint: &'a Checkpoint, map: &BTreeMap<String, Option<String>>) -> Self {
         let entries = checkpoint.entries();
         let slots = slots::find(entries);
         let mut slot_order: Vec<usize> = (0..entries.len()).filter(|&index| slots[index].is_some()).collect();
@@ -179,7 +185,12 @@ impl<'a> Planner<'a> {
         let steps = entries.iter().map(step).collect();
         let plan =
             Plan { steps, unpaired: Vec::new(), unfilled: Vec::new(), warnings: Vec::new(), object_based: false };
-        Self { entries, slots, slot_order, settled: vec![false; entries.len()], plan }
+        let has_entry = |entry: &Entry| {
+            let as_tensor = format!("{}:0", entry.name());
+            map.contains_key(entry.name()) || (map.contains_key(&as_tensor) && checkpoint.entry(&as_tensor).is_none())
+        };
+        let is_mapped = entries.iter().map(has_entry).collect();
+        Self { entries, slots, slot_order, settled: vec![false; entries.len()], is_mapped, plan }
     }
 
     fn warn(&mut self, warning: String) {
@@ -205,6 +216,7 @@ impl<'a> Planner<'a> {
             if let Some(slot) = &self.slots[index]
                 && let Some(former) = &before[slot.owner]
                 && !self.settled[index]
+                && !self.is_mapped[index]
                 && let Some(name) = &steps[index].new
             {
                 let is_untouched = before[index].is_none() && *name == slot.name_under(former);
@@ -226,7 +238,10 @@ impl<'a> Planner<'a> {
 
     fn strip_slots(&mut self, keep_moving_averages: bool) {
         let is_state = |(slot, entry): (&Option<Slot>, &Entry)| match slot {
-            Some(slot) => !(keep_moving_averages && slot.is_moving_average()),
+            Some(slot) if slot.is_moving_average() => {
+                !keep_moving_averages && !slots::is_batch_statistic(self.entries[slot.owner].name())
+            }
+            Some(_) => true,
             None => slots::is_optimizer_state(entry.name()),
         };
         let stripped: Vec<bool> = self.slots.iter().zip(self.entries).map(is_state).collect();
@@ -249,17 +264,9 @@ impl<'a> Planner<'a> {
                 (None, None) => unknown.push(old.as_str()),
             }
         }
-        let is_mapped: Vec<bool> = self.entries.iter().map(|entry| by_key.contains_key(entry.name())).collect();
-        // A slot with an entry of its own takes it, even where that says to stay as it is.
-        for &index in self.slot_order.iter().filter(|&&index| is_mapped[index]) {
-            let step = &mut self.plan.steps[index];
-            if step.new.is_some() && by_key[step.old.as_str()] == Some(&step.old) {
-                self.settled[index] = true;
-            }
-        }
         self.stage(Reason::Rule, &mut |_, name| by_key.get(name).map(|new| new.map(String::from)));
         for (index, step) in self.plan.steps.iter().enumerate() {
-            self.settled[index] = is_mapped[index] || step.reason == Reason::FollowsVariable;
+            self.settled[index] = self.is_mapped[index] || step.reason == Reason::FollowsVariable;
         }
         if let Some(first) = unknown.first() {
             let nearest = checkpoint.nearest(first, None, 1);
@@ -313,6 +320,19 @@ impl<'a> Planner<'a> {
             let (count, Step { old, new, .. }) = (stray.len(), &steps[first]);
             let new = new.as_deref().unwrap_or_default();
             self.warn(format!("the rules move {count} slots away from their variables, such as {old:?} to {new:?}"));
+        }
+    }
+
+    /// A pruning mask looks just like the slot of an optimizer with a name of its own.
+    fn warn_of_dropped_guesses(&mut self) {
+        let is_lost = |(slot, step): &(&Option<Slot>, &Step)| {
+            slot.as_ref().is_some_and(|slot| slot.is_guess) && step.new.is_none() && step.reason != Reason::Rule
+        };
+        let lost = self.slots.iter().zip(&self.plan.steps).filter(is_lost);
+        let names: Vec<&str> = lost.map(|(_, step)| step.old.as_str()).collect();
+        if !names.is_empty() {
+            let names = listed(&names);
+            self.warn(format!("dropping {names}, which are only guessed to be slots; check that the model needs none"));
         }
     }
 

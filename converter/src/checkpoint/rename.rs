@@ -45,7 +45,7 @@ pub fn rename(checkpoint: &Checkpoint, plan: &Plan, to: &Destination, progress: 
         let content = rewritten_meta_graph(checkpoint, plan, &mut warnings)?;
         companions.push(stage(&meta_graph_path(prefix), &content, force)?);
     } else if plan.steps.iter().any(|step| step.new.as_ref() != Some(&step.old)) {
-        warnings.extend(stale_graph(prefix));
+        warnings.extend(stale_graph(prefix, to.prefix.is_none()));
     }
     if to.state_file {
         let path = state::path_in(prefix.parent().unwrap_or(Path::new("")));
@@ -83,8 +83,8 @@ fn copy_tensors(checkpoint: &Checkpoint, plan: &Plan, writer: &mut CheckpointWri
     Ok(())
 }
 
-/// A prefix is not a folder, although users often take it for one.
-pub(super) fn check_prefix(prefix: &Path) -> Result<()> {
+/// Fails if `prefix` is a folder, for which users often take it.
+pub fn check_prefix(prefix: &Path) -> Result<()> {
     let text = prefix.to_string_lossy();
     if prefix.is_dir() || text.is_empty() || text.ends_with(std::path::is_separator) {
         let example = prefix.join("model.ckpt");
@@ -104,10 +104,14 @@ pub(super) fn check_new_prefix<'a>(prefix: &'a Path, input: &Checkpoint) -> Resu
     Ok(prefix)
 }
 
-fn stale_graph(prefix: &Path) -> Option<String> {
+fn stale_graph(prefix: &Path, in_place: bool) -> Option<String> {
     let meta_graph = meta_graph_path(prefix);
     if meta_graph.exists() {
-        return Some(format!("{} still has the old names; --meta rewrites it too", meta_graph.display()));
+        let remedy = match in_place {
+            true => "`ckpt rename --like` with that file pairs the tensors with them again",
+            false => "to rewrite it too, repeat the command with --meta --force",
+        };
+        return Some(format!("{} still has the old names; {remedy}", meta_graph.display()));
     }
     let saved_model = prefix.parent()?.parent()?.join("saved_model.pb");
     (prefix.ends_with("variables/variables") && saved_model.exists())

@@ -206,8 +206,10 @@ impl Cut {
         rewriter.rewrite(&mut self.graph, &order, &mut HashMap::from_iter(values), 0)?;
         if let [first, rest @ ..] = &rewriter.dropped[..] {
             let more = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
-            self.warnings
-                .push(format!("variables no longer change: the update '{first}'{more} now only computes its value"));
+            self.warnings.push(format!(
+                "variables no longer change: the update '{first}'{more} is left out, so a read after it gives the \
+                 saved value, as does the result of assigning to a resource variable"
+            ));
         }
         self.new_functions = rewriter.functions;
         Ok(())

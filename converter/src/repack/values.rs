@@ -18,19 +18,34 @@ type Values = HashMap<Output, DType>;
 /// Whether the node is `variable -= (variable - value) * rate`, as TensorFlow updates every moving average, or, in one
 /// branch of a conditional, `variable = variable * rate + value * rest`, as people do by hand.
 pub(super) fn updates_moving_average(graph: &Graph, node: &Node) -> bool {
-    let source = |tensor: &Output| {
-        let source = &graph[tensor.node];
-        source.inputs.first().filter(|_| source.op() == "Switch").map_or(source, |inner| &graph[inner.node])
+    let [variable, value] = node.inputs[..] else { return false };
+    let is_variable = |tensor: &Output| origin(graph, *tensor) == origin(graph, variable);
+    let operands = |tensor: Output, ops: &[&str]| {
+        let source = &graph[origin(graph, tensor).node];
+        if ops.contains(&source.op()) { source.inputs.to_vec() } else { Vec::new() }
     };
-    let is_product = |tensor: &Output| source(tensor).op() == "Mul";
-    match (node.op(), &node.inputs[..]) {
-        ("AssignSub" | "AssignSubVariableOp", [_, delta]) => is_product(delta),
-        ("Assign" | "AssignVariableOp", [variable, value]) => {
-            let (is_in_branch, sum) = (graph[variable.node].op().ends_with("Switch"), source(value));
-            is_in_branch && matches!(sum.op(), "Add" | "AddV2") && sum.inputs.iter().all(is_product)
+    match node.op() {
+        "AssignSub" | "AssignSubVariableOp" => operands(value, &["Mul"])
+            .into_iter()
+            .any(|factor| operands(factor, &["Sub"]).first().is_some_and(is_variable)),
+        "Assign" | "AssignVariableOp" if graph[variable.node].op().ends_with("Switch") => {
+            let products: Vec<_> =
+                operands(value, &["Add", "AddV2"]).into_iter().map(|term| operands(term, &["Mul"])).collect();
+            products.iter().all(|factors| !factors.is_empty()) && products.iter().flatten().any(is_variable)
         }
         _ => false,
     }
+}
+
+/// The tensor or variable whose value `tensor` merely passes on.
+fn origin(graph: &Graph, tensor: Output) -> Output {
+    let passed_on = |tensor: &Output| {
+        let node = &graph[tensor.node];
+        let passes = matches!(node.op().trim_start_matches("Ref"), "Identity" | "Switch" | "Enter" | "ReadVariableOp");
+        node.inputs.first().copied().filter(|_| passes)
+    };
+    // A damaged graph may have a cycle of such nodes.
+    std::iter::successors(Some(tensor), passed_on).take(graph.len()).last().unwrap_or(tensor)
 }
 
 pub(super) struct Rewriter {

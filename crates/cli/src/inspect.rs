@@ -71,7 +71,7 @@ impl Inspect {
     fn write_files(&self, model: &Model, ends: &Ends) -> Result<()> {
         let events = self.events.as_ref().map(|folder| folder.join(EVENT_FILE));
         for path in self.draw.iter().chain(&events) {
-            ensure_apart(path, &model.files.input_files())?;
+            ensure_apart(path, &self.model.inputs(&model.files))?;
             ensure_free(path, self.force)?;
         }
         if let Some(path) = &self.draw {

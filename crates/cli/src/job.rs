@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use clap::Args;
 use signal_hook::consts::SIGINT;
-use tensorferry_formats::{ModelFiles, checkpoint, npy, npz, output};
+use tensorferry_converter::checkpoint::check_prefix;
+use tensorferry_formats::{CheckpointWriter, ModelFiles, checkpoint, npy, npz, output};
 use tensorferry_graph::{Graph, NodeId, Output};
 use tensorferry_runtime::{
     FileAccess, Interrupt, Model, QueueRunners, RunOptions, Session, SessionOptions, Unsupported, Variable,
@@ -182,13 +183,17 @@ impl JobArgs {
     }
 
     fn check_outputs(&self, files: &ModelFiles) -> Result<()> {
-        let mut inputs = files.input_files();
+        let mut inputs = self.model.inputs(files);
         inputs.extend(self.feeds.iter().chain(self.feed.iter().map(|(_, file)| file)).cloned());
+        self.save.as_deref().map(check_prefix).transpose()?;
         let saved = self.save.as_deref().map(checkpoint::existing_files).unwrap_or_default();
         for path in self.out.iter().chain(&saved) {
             output::ensure_apart(path, &inputs)?;
             output::ensure_free(path, self.force)?;
         }
+        // Opened and dropped, which leaves no trace, so that a bad path fails before the training and not after it.
+        self.out.as_deref().map(|out| output::OutputFile::create(out, self.force)).transpose()?;
+        self.save.as_deref().map(|prefix| CheckpointWriter::create(prefix, self.force)).transpose()?;
         Ok(())
     }
 

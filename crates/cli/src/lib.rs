@@ -5,6 +5,7 @@ mod ckpt;
 mod common;
 mod completions;
 mod convert;
+mod inputs;
 mod inspect;
 mod job;
 mod model;
@@ -83,7 +84,8 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     match panic::catch_unwind(AssertUnwindSafe(|| cli.command.run())) {
         Ok(Ok(())) => 0,
         Ok(Err(error)) => {
-            eprintln!("error: {error}");
+            let message = error.to_string();
+            eprintln!("error: {}", message.split('\n').map(terminal::printable).collect::<Vec<_>>().join("\n"));
             FAILED
         }
         Err(_) => FAILED,

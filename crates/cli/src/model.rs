@@ -7,6 +7,7 @@ use tensorferry_formats::ModelFiles;
 use tensorferry_runtime::Model;
 use tensorferry_tensor::Result;
 
+use crate::inputs;
 use crate::terminal::remark;
 
 #[derive(Args)]
@@ -27,5 +28,11 @@ impl ModelArgs {
         let files = ModelFiles::open_tagged(&self.model, self.checkpoint.as_deref(), self.tags.as_deref())?;
         remark("note", &files.notes);
         Model::from_files(files)
+    }
+
+    /// The files that no output may replace.
+    pub fn inputs(&self, files: &ModelFiles) -> Vec<PathBuf> {
+        let of_checkpoint = |checkpoint| inputs::of_checkpoint(checkpoint, self.checkpoint.as_deref());
+        [files.input_files(), files.checkpoint.as_deref().map(of_checkpoint).unwrap_or_default()].concat()
     }
 }

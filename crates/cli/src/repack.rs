@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use tensorferry_converter::overview::Ends;
 use tensorferry_converter::repack::{Endpoint, Selection, Summary, export, freeze};
+use tensorferry_formats::output::ensure_apart;
 use tensorferry_runtime::Model;
 use tensorferry_tensor::Result;
 
@@ -94,6 +95,7 @@ pub struct Freeze {
 impl Freeze {
     pub fn run(self) -> Result<()> {
         let model = self.shared.model.open()?;
+        ensure_apart(&self.out, &self.shared.model.inputs(&model.files))?;
         let selection = self.shared.selection(&model, true);
         self.shared.report(&freeze(model, &selection, &self.out, self.shared.force)?, &self.out)
     }
@@ -114,6 +116,7 @@ pub struct Export {
 impl Export {
     pub fn run(self) -> Result<()> {
         let model = self.shared.model.open()?;
+        ensure_apart(&self.out, &self.shared.model.inputs(&model.files))?;
         let selection = self.shared.selection(&model, self.signature.is_none());
         self.shared
             .report(&export(model, &selection, self.signature.as_deref(), &self.out, self.shared.force)?, &self.out)

@@ -28,15 +28,20 @@ impl Diff {
     pub fn run(self) -> Result<()> {
         let (first, second) = (open(&self.first)?, open(&self.second)?);
         let diff = with_progress("comparing", |progress| diff(&first, &second, progress))?;
+        let count = diff.differences.iter().filter(|difference| difference.change != Change::NotCompared).count();
         if self.json {
             print_json(&diff)?;
         } else {
             let rows: Vec<_> = diff.differences.iter().map(row).collect();
             let (different, identical) =
-                (counted(rows.len() as u64, "difference"), counted(diff.identical as u64, "identical tensor"));
-            print(&format!("{}{different}, {identical}\n", table("", &rows)))?;
+                (counted(count as u64, "difference"), counted(diff.identical as u64, "identical tensor"));
+            let unknown = match rows.len() - count {
+                0 => String::new(),
+                unknown => format!(", {unknown} not compared"),
+            };
+            print(&format!("{}{different}, {identical}{unknown}\n", table("", &rows)))?;
         }
-        ensure!(!self.exit_code || diff.differences.is_empty(), "the checkpoints differ");
+        ensure!(!self.exit_code || count == 0, "the checkpoints differ");
         Ok(())
     }
 }

@@ -12,9 +12,11 @@ use serde::Serialize;
 use tensorferry_converter::checkpoint as tool;
 use tensorferry_formats::Checkpoint;
 use tensorferry_formats::checkpoint::Entry;
+use tensorferry_formats::output::ensure_apart;
 use tensorferry_tensor::Result;
 
 use crate::common::{print, print_json};
+use crate::inputs;
 use crate::terminal::{counted, remark, table, with_progress};
 
 #[derive(Subcommand)]
@@ -112,6 +114,7 @@ pub struct Export {
 impl Export {
     fn run(self) -> Result<()> {
         let checkpoint = open(&self.checkpoint)?;
+        ensure_apart(&self.output, &inputs::of_checkpoint(&checkpoint, Some(&self.checkpoint)))?;
         let mut entries: Vec<&Entry> = checkpoint.entries().iter().collect();
         for pattern in &self.drop {
             if !checkpoint.entries().iter().any(|entry| pattern.is_match(entry.name())) {

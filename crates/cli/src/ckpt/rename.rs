@@ -11,11 +11,13 @@ use tensorferry_converter::checkpoint::{
     Converted, Destination, Plan, Preset, Reason, Rules, Step, Substitution, Wanted, read_map, rename,
 };
 use tensorferry_formats::Checkpoint;
+use tensorferry_formats::checkpoint::{existing_files, meta_graph_path};
 use tensorferry_formats::output::{ensure_apart, ensure_free, write_file};
 use tensorferry_tensor::{Result, error};
 
 use super::open;
 use crate::common::{print, print_json};
+use crate::inputs;
 use crate::terminal::{counted, remark, table, with_progress};
 
 /// Rules apply in the order in which they are listed here. An optimizer slot or a moving average that no rule
@@ -107,17 +109,17 @@ impl Rename {
         }
         let rules = self.rules()?;
         let checkpoint = open(&self.checkpoint)?;
-        let map_file = self.write_map.as_deref();
-        if let Some(path) = map_file {
-            ensure_apart(path, &[checkpoint.files(), self.map.iter().chain(&self.like).cloned().collect()].concat())?;
-            ensure_free(path, self.force)?;
-        }
+        self.check_outputs(&checkpoint)?;
         let plan = rules.plan(&checkpoint)?;
         remark("warning", &plan.warnings);
         if !self.json {
             print(&self.describe(&plan, &checkpoint, &rules))?;
         }
-        if let Some(path) = map_file {
+        let graph = meta_graph_path(self.new_prefix.as_deref().unwrap_or(checkpoint.prefix()));
+        if self.dry_run && self.in_place && !self.meta && graph.exists() && plan.steps.iter().any(Step::is_renamed) {
+            remark("warning", &[format!("{} would keep the old names; --meta rewrites it too", graph.display())]);
+        }
+        if let Some(path) = &self.write_map {
             write_file(path, map_of(&plan)?.as_bytes(), self.force)?;
         }
         if !self.dry_run {
@@ -128,6 +130,21 @@ impl Rename {
         }
         plan.check()?;
         if self.json { print_json(&plan) } else { print(&self.summary(&plan, &checkpoint)) }
+    }
+
+    /// Whether the new checkpoint would replace the old one is left to `rename`.
+    fn check_outputs(&self, checkpoint: &Checkpoint) -> Result<()> {
+        let mut others = self.like.as_deref().map(inputs::of_like).unwrap_or_default();
+        others.extend(self.map.clone());
+        if let Some(path) = &self.write_map {
+            ensure_apart(path, &inputs::of_checkpoint(checkpoint, Some(&self.checkpoint)))?;
+            ensure_apart(path, &others)?;
+            ensure_free(path, self.force)?;
+        }
+        let prefix = self.new_prefix.as_deref().unwrap_or(checkpoint.prefix());
+        let mut outputs = existing_files(prefix);
+        outputs.extend(self.meta.then(|| meta_graph_path(prefix)));
+        outputs.iter().filter(|_| !self.dry_run).try_for_each(|output| ensure_apart(output, &others))
     }
 
     fn follow_conversion(&self, variables: &Path) -> Result<()> {
@@ -167,7 +184,7 @@ impl Rename {
 
     /// Every change in a dry run, and otherwise only what the user should check.
     fn describe(&self, plan: &Plan, checkpoint: &Checkpoint, rules: &Rules) -> String {
-        let is_guess = |step: &Step| matches!(step.reason, Reason::SameOrder | Reason::SameShape);
+        let is_guess = |step: &Step| matches!(step.reason, Reason::SameOrder | Reason::SameShape | Reason::PartOfName);
         let row = |step: &Step| {
             let new = match &step.new {
                 Some(new) if *new == step.old => "   (unchanged)".into(),

@@ -68,3 +68,9 @@ fn diff_names_each_kind_of_difference() {
 fn completions_know_the_subcommands_and_their_flags() {
     assert_has(&Desk::new().run("completions bash").out, "--strip-slots");
 }
+
+#[test]
+fn a_variant_is_listed_but_is_no_difference() {
+    let printed = Desk::new().run("ckpt diff objects objects --exit-code").out;
+    assert_has(&printed, "0 differences, 3 identical tensors, 1 not compared");
+}

@@ -51,3 +51,13 @@ fn a_checkpoint_can_be_fitted_to_a_graph() {
     assert_has(&desk.run("ckpt rename other fitted/m --like trained/model.ckpt-2.meta").out, "16 tensors renamed");
     desk.run("ckpt diff trained fitted --exit-code");
 }
+
+#[test]
+fn a_replaced_scope_or_number_is_a_guess_and_an_added_scope_is_not() {
+    let desk = Desk::new();
+    desk.save("old", &[("generator/fc/bias", 7), ("layer_3/attn/kernel", 4), ("head/kernel", 2)]);
+    desk.save("new", &[("discriminator/fc/bias", 7), ("layer_9/attn/kernel", 4), ("model/head/kernel", 2)]);
+    let printed = desk.run("ckpt rename old out --like new").out;
+    let guesses = printed.lines().filter(|line| line.contains("guessed")).filter_map(|line| line.split(' ').next());
+    assert_eq!(guesses.collect::<Vec<_>>(), ["generator/fc/bias", "layer_3/attn/kernel"]);
+}

@@ -122,7 +122,10 @@ fn the_rewritten_meta_graph_restores_the_renamed_checkpoint() {
         "run trained/model.ckpt-2.meta --checkpoint stale --fetch head/biases/Read/ReadVariableOp",
         "head/bias\"",
     );
-    assert_has(&desk.run("ckpt rename trained --in-place --preset slim").err, "--meta rewrites it too");
+    assert_has(&desk.run("ckpt rename trained --in-place --preset slim --dry-run").err, "--meta rewrites it too");
+    assert_has(&desk.run("ckpt rename trained --in-place --preset slim").err, "`ckpt rename --like` with that file");
+    desk.run("ckpt rename trained --in-place --like trained/model.ckpt-2.meta");
+    desk.assert_computes_as_trained("trained");
 }
 
 #[test]
@@ -199,4 +202,61 @@ fn a_conversion_gives_the_attributes_and_the_rearranged_weights() {
     assert_eq!(read("moved", &["model", "w"]).to_f64s().unwrap(), [4.0, 5.0, 6.0]);
     desk.write("variables.json", by_hand(0));
     desk.fails("ckpt rename v2 broken --variables variables.json", "cannot make the weight \"w\"");
+}
+
+#[test]
+fn a_slot_with_its_own_map_entry_never_follows_its_variable() {
+    let desk = Desk::new();
+    desk.run("ckpt rename trained a/m --use-moving-averages --strip-slots --write-map m.json");
+    desk.run("ckpt rename trained b/m --map m.json");
+    desk.run("ckpt diff a/m b/m --exit-code");
+    desk.write("m.json", r#"{"hidden/kernel/Adam:0": "kept"}"#);
+    desk.run("ckpt rename trained c/m --map m.json --drop ^hidden/kernel$");
+    assert!(desk.keys("c/m").contains(&"kept".into()));
+}
+
+#[test]
+fn force_replaces_no_input() {
+    let desk = Desk::new();
+    desk.save("old", &[("a/w", 2)]);
+    desk.save("new", &[("b/w", 2)]);
+    desk.run("ckpt rename trained like/m --meta");
+    let packed = std::process::Command::new("tar").args(["cf", "t.tar", "trained"]).current_dir(desk.path("")).status();
+    assert!(packed.unwrap().success());
+    desk.write("trained/checkpoint", "model_checkpoint_path: \"model.ckpt-2\"\n");
+    for line in [
+        "run trained --checkpoint t.tar --fetch global_step --out t.tar",
+        "run trained --fetch global_step --out trained/checkpoint",
+        "freeze trained --checkpoint t.tar --output head/y -o t.tar",
+        "ckpt rename t.tar --dry-run --write-map t.tar",
+        "ckpt rename trained --dry-run --write-map trained/model.ckpt-2.meta",
+        "ckpt rename old new --like new",
+        "ckpt rename trained like/m --like like/m.meta --strip-slots --meta",
+    ] {
+        desk.fails(&format!("{line} --force"), "would replace the input");
+    }
+    desk.run("ckpt rename trained like/m --like like/m.meta --force");
+}
+
+#[test]
+fn dropping_a_guessed_slot_is_reported() {
+    let desk = Desk::new();
+    desk.save("old", &[("a/w", 2), ("a/w/Adam", 2), ("a/w/mask", 2), ("b/w", 2), ("b/w/mask", 2)]);
+    let warnings = |rules: &str| desk.run(&format!("ckpt rename old --dry-run {rules}")).err;
+    assert_has(&warnings("--strip-slots"), r#"dropping "a/w/mask", "b/w/mask", which are only guessed"#);
+    assert_has(&warnings("--drop ^a/w$"), r#"dropping "a/w/mask", which"#);
+    assert_eq!(warnings("--drop mask"), "");
+}
+
+#[test]
+fn stripping_keeps_the_averages_of_a_hand_written_batch_norm() {
+    let keys = ["a/mean", "a/mean/ExponentialMovingAverage", "bn/mean/ExponentialMovingAverage"];
+    assert_eq!(renamed(&keys, "--strip-slots"), keys);
+}
+
+#[test]
+fn keras_slots_are_recognised() {
+    let keys = ["d/kernel", "Adam/d/kernel/m", "training/SGD/d/kernel/momentum", "Adam/iter", "Adam/beta_1", "d/decay"];
+    assert_eq!(renamed(&keys, "--strip-slots"), ["d/kernel", "-", "-", "-", "-", "d/decay"]);
+    assert_eq!(renamed(&keys, "--regex ^d/kernel w")[..3], ["w", "Adam/w/m", "training/SGD/w/momentum"]);
 }

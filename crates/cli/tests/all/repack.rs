@@ -88,3 +88,28 @@ fn every_missing_key_is_listed_at_once() {
         .iter()
         .for_each(|key| assert_has(&message, key));
 }
+
+#[test]
+fn subtracting_a_product_is_not_a_moving_average() {
+    let desk = Desk::new();
+    let node = |name: &str, op: &str, inputs: &str| {
+        format!("node {{ name: '{name}' op: '{op}' input: {inputs} attr {{ key: 'T' value {{ type: DT_FLOAT }} }} }}\n")
+    };
+    let nodes = [
+        node("square", "Mul", "['step', 'step']"),
+        node("down", "AssignSub", "['count', 'square']"),
+        node("gap", "Sub", "['count', 'step']"),
+        node("delta", "Mul", "['gap', 'step']"),
+        node("average", "AssignSub", "['count', 'delta']"),
+    ];
+    desk.write("counter.pbtxt", format!("{COUNTER}{}", nodes.concat()));
+    desk.save("counter", &[("count", 1)]);
+    assert_has(&desk.run("freeze counter.pbtxt --output average -o average.pb").err, "gives the saved value");
+    desk.fails("freeze counter.pbtxt --output down -o down.pb", "--drop-updates");
+    desk.run("export counter.pbtxt --output down -o exported");
+    npy::write(&desk.path("step.npy"), &Tensor::vector(vec![2f32]), false).unwrap();
+    assert_eq!(
+        desk.json("run exported --feed step=step.npy --target down --fetch down")["down"]["values"],
+        json!([-8.0])
+    );
+}

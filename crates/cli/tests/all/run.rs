@@ -108,3 +108,24 @@ fn ctrl_c_stops_a_run_with_a_message() {
     assert!(printed.ends_with("the run was interrupted\n") || printed.ends_with("target 'print'\n"));
     assert!(!desk.path("out.npz").exists());
 }
+
+#[test]
+fn a_bad_save_path_fails_before_any_work() {
+    let desk = Desk::new();
+    desk.write("file", "");
+    desk.fails("run trained --fetch global_step --out out.npz --save later/", "is a folder, not a prefix");
+    desk.fails("run trained --fetch global_step --out out.npz --save file/m", "cannot write file/m");
+    desk.fails("run trained --fetch nothing --out new/out.npz --save later/m", "nothing");
+    assert!(["out.npz", "later", "new"].iter().all(|name| !desk.path(name).exists()));
+}
+
+#[test]
+fn an_error_cannot_steer_the_terminal() {
+    let desk = Desk::new();
+    desk.write(
+        "odd.pbtxt",
+        r#"node { name: "a\033[2J" op: "Unheard" } node { name: "b" op: "NoOp" input: "^a\033[2J" }"#,
+    );
+    let message = desk.expect(1, "run odd.pbtxt --target b").err;
+    assert!(!message.contains('\u{1b}') && message.contains("[2J"), "{message:?}");
+}
