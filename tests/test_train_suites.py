@@ -1,7 +1,8 @@
 """The emitted train.py against every conformance case that has both `convert` and `train`.
 
-The suites are in ../shared, or in the folders that TENSORFERRY_SUITES lists. Keras runs under TF2_PYTHON on the
-tensorflow and jax backends, or else under this interpreter on jax alone. TRAIN_CASES is a glob of the cases to run.
+It takes minutes, and runs only if TRAIN_CASES is a glob of the cases to run, such as `*`. The suites are in
+../shared, or in the folders that TENSORFERRY_SUITES lists. Keras runs under TF2_PYTHON on the tensorflow and jax
+backends, or else under this interpreter on jax alone.
 """
 
 import fnmatch
@@ -20,6 +21,9 @@ HERE = Path(__file__).resolve().parent
 ARCHIVES = [HERE.parent.parent / "shared" / "conformance" / "suites" / f"{name}.tar.xz" for name in ("zoo", "wild")]
 COMMAND = os.environ.get("TENSORFERRY", Path(sysconfig.get_path("scripts")) / "tensorferry")
 PYTHON = os.environ.get("TF2_PYTHON")
+CASES = os.environ.get("TRAIN_CASES")
+
+pytestmark = pytest.mark.skipif(not CASES, reason="set TRAIN_CASES='*' to train the conformance cases")
 
 UNBIASED = "these fused batch norms used the unbiased one"
 SPARSE_CLIPPING = "clips sparse gradients"
@@ -138,7 +142,7 @@ def cases(tmp_path_factory):
     found = {}
     for file in sorted(file for root in roots for file in root.rglob("case.json")):
         name = file.parent.name
-        is_wanted = fnmatch.fnmatchcase(name, os.environ.get("TRAIN_CASES", "*"))
+        is_wanted = fnmatch.fnmatchcase(name, CASES)
         if is_wanted and {"convert", "train"} <= set(json.loads(file.read_text())):
             case = Case(file.parent, tmp_path_factory.mktemp(name))
             try:

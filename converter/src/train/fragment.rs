@@ -57,8 +57,7 @@ impl Fragment {
         let (mut importer, mut leaves) = (Importer::new(original), Vec::new());
         for tensor in survey.upstream(roots, is_end) {
             if job.switch == Some(tensor) {
-                importer
-                    .bind(tensor, |net| net.value(Kind::Training, Vec::new(), Fact::shaped(DType::Bool, Vec::new())));
+                importer.bind(tensor, |net| job.symbolic_switch(net));
             } else if let Some(value) = pinned(tensor) {
                 importer.bind(tensor, |net| net.add_constant(value));
             } else if let Some(fact) = cut(tensor) {

@@ -1,6 +1,6 @@
 //! The loss, as a function of what the Keras model computes.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use tensorferry_graph::{Dataflow, NodeId, Output};
 use tensorferry_ops::Fact;
@@ -12,6 +12,7 @@ use super::survey::Survey;
 use crate::harvest::{Regularizer, regularizer, tidy};
 use crate::keras::LayerKind;
 use crate::net::{Net, Val};
+use crate::weights::Recipe;
 
 /// A tensor that the Keras model can be asked for.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -97,12 +98,15 @@ fn offered(survey: &Survey) -> HashMap<Output, (Tap, Val)> {
             calls.entry(name).or_default().push(id);
         }
     }
-    let mut ends: Vec<(Tap, Val)> = Vec::new();
+    let forward = survey.upstream(&model.job.outputs, |_| false);
+    let (mut ends, mut multiplied) = (Vec::<(Tap, Val)>::new(), Vec::new());
     for (name, ids) in calls {
         if let [id] = ids[..]
             && let ([input], [_]) = (&net[id].inputs[..], &net[id].facts[..])
             && net.layer(id.into()).is_some_and(|layer| !matches!(layer.kind, LayerKind::Variable | LayerKind::Cell(_)))
         {
+            let operand = dense_operand(survey, &forward, id).filter(|operand| !offered.contains_key(operand));
+            multiplied.extend(operand.map(|operand| (operand, (Tap::LayerInput(name.clone()), *input))));
             ends.extend([(Tap::LayerOutput(name.clone()), id.into()), (Tap::LayerInput(name.clone()), *input)]);
         }
     }
@@ -112,7 +116,28 @@ fn offered(survey: &Survey) -> HashMap<Output, (Tap, Val)> {
             offered.entry(origin).or_insert((tap, value));
         }
     }
+    offered.extend(multiplied);
     offered
+}
+
+/// The matrix that the original multiplied with a `Dense` layer's kernel. The net may know that value by another
+/// name, or by none, as it does a recurrent layer's last state.
+fn dense_operand(survey: &Survey, forward: &BTreeSet<Output>, call: NodeId) -> Option<Output> {
+    let (net, original) = (survey.model.net, survey.original);
+    let layer = net.layer(call.into()).filter(|layer| layer.kind == LayerKind::Dense)?;
+    let (Recipe::Source(kernel), Some(2)) = (layer.weight("kernel")?, net.rank(net[call].inputs[0])) else {
+        return None;
+    };
+    let variable = kernel.node?;
+    let is_product = |tensor: &Output| {
+        let node = &survey.graph[tensor.node];
+        node.op() == "MatMul" && node.inputs.get(1).and_then(|&right| original.variable_behind(right)) == Some(variable)
+    };
+    let products: Vec<Output> = forward.iter().copied().filter(is_product).collect();
+    let [product] = products[..] else { return None };
+    let node = &survey.graph[product.node];
+    let is_plain = ["transpose_a", "transpose_b"].iter().all(|flag| node.attr::<bool>(flag).is_ok_and(|set| !set));
+    (is_plain && original.flow.is_unconditional(product)).then_some(node.inputs[0])
 }
 
 /// Undoes the weighting that `tf.losses` applies even if there are no weights.

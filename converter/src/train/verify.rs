@@ -49,7 +49,7 @@ impl<'a> Run<'a> {
         let session = survey.original.model.session(SessionOptions::default())?;
         fill_tables(survey.original, job, &session)?;
         let mut feeds: Vec<_> = job.inputs.iter().map(|input| input.tensor).zip(sample.iter().cloned()).collect();
-        feeds.extend(job.switch.map(|switch| (switch, Tensor::scalar(false))));
+        feeds.extend(job.switch.map(|switch| (switch, job.switch_value(false))));
         feeds.extend(job.pins.iter().filter_map(|pin| Some((pin.tensor, pin.feed(true)?))));
         let is_given = |tensor: Output| feeds.iter().any(|(own, _)| *own == tensor);
         let roots = gradients.iter().map(|(_, gradient, _)| gradient.node).chain([loss.node]);
