@@ -152,7 +152,8 @@ fn marks_of(original: &Original, id: NodeId, all: &[Marks], labels: &HashSet<Out
         stage: inputs().map(|marks| marks.stage).max().unwrap_or_default(),
     };
     let has_word = |text: &str, words: &[&str]| words.iter().any(|word| text.contains(word));
-    let scope = node.name.rsplit_once('/').map_or("", |(scope, _)| scope);
+    // A branch's Switch is named after its first reader, but serves all of them.
+    let scope = node.name.rsplit_once('/').filter(|_| !node.op().ends_with("Switch")).map_or("", |(scope, _)| scope);
     let reads_statistics =
         node.inputs.iter().any(|input| input.index > 0 && graph[input.node].op().starts_with("FusedBatchNorm"));
     let is_aside = has_word(node.op(), &["Grad", "BackpropFilter", "Summary", "Apply", "Assign", "Scatter"])

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, ValueEnum};
 use tensorferry_converter::{Options, convert};
 use tensorferry_formats::npz;
+use tensorferry_formats::output::ensure_apart;
 use tensorferry_graph::PartialShape;
 use tensorferry_tensor::Result;
 
@@ -80,7 +81,9 @@ impl Convert {
         (options.set, options.input_shapes) = (self.set, self.input_shapes);
         (options.moving_averages, options.force) = (self.moving_averages, self.force);
         options.feeds = self.feeds.as_deref().map(npz::read).transpose()?.unwrap_or_default();
-        let conversion = convert(&self.model.open()?, &options, &self.out)?;
+        let model = self.model.open()?;
+        ensure_apart(&self.out, &[self.model.inputs(&model.files), Vec::from_iter(self.feeds)].concat())?;
+        let conversion = convert(&model, &options, &self.out)?;
         if self.json {
             return print_json(&conversion);
         }
