@@ -110,7 +110,7 @@ impl Writer<'_, '_> {
     }
 
     fn define(&mut self, value: Val) -> Expr {
-        let (node, fact) = (&self.net[value], Some(self.net.fact(value).clone()));
+        let fact = Some(self.net.fact(value).clone());
         let state = match self.net.layer(value).map(|layer| &layer.kind) {
             Some(LayerKind::Cell(_)) => Some(value.index),
             Some(LayerKind::Rnn(_)) => value.index.checked_sub(1),
@@ -122,7 +122,12 @@ impl Writer<'_, '_> {
                 self.module.vars.named(name, fact)
             }
             None if self.net.dtype(value) == DType::Bool && !self.is_eager => self.module.vars.named("mask", fact),
-            None => self.module.vars.add(hint(&node.place.name), fact),
+            None => {
+                // A rearranged tensor is still the same thing.
+                let source = |value: &Val| self.net.op(*value, "Reshape|Transpose").map(|(_, inputs)| inputs[0]);
+                let first = std::iter::successors(Some(value), source).last().unwrap_or(value);
+                self.module.vars.add(hint(&self.net[first].place.name), fact)
+            }
         };
         self.values.insert(value, var.clone());
         var
