@@ -140,7 +140,7 @@ def test_training_settings_carry_over(converted):
         ("convolutions", {"Conv2DTranspose": 4, "SeparableConv2D": 1, "Conv1D": 1, "Conv3D": 1, "Weight": 0}),
         ("activations", {"LeakyReLU": 1, "PReLU": 1, "LayerNormalization": 1}),
         ("recurrent", {"GRU": 4, "LSTM": 1, "Bidirectional": 1}),
-        ("cudnn", {"LSTM": 2, "GRU": 2}),
+        ("cudnn", {"LSTM": 2, "GRU": 2, "Bidirectional": 1}),
         ("unrolled", {"SimpleRNN": 1, "LSTM": 2}),
     ],
 )

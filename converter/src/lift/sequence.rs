@@ -167,8 +167,11 @@ pub fn bidirectional(net: &mut Net, uses: &Uses, id: NodeId) -> Option<Patch> {
     let is_partner = |&&reader: &&NodeId| {
         plain(reader.into()).is_some() && net[reader].inputs[0] == x && lengths_of(reader.into()) == lengths
     };
-    let first = *uses.readers(x.node).iter().find(is_partner)?;
-    let forward = plain(first.into()).filter(|_| net[first].facts.len() == net[second].facts.len())?;
+    // Other layers may read the sequence too. The partner is alike, and was made next to this one.
+    let is_alike = |reader: &&NodeId| net[**reader].facts.len() == net[second].facts.len();
+    let distance = |reader: &&NodeId| net[**reader].place.order.abs_diff(net[second].place.order);
+    let first = *uses.readers(x.node).iter().filter(is_partner).filter(is_alike).min_by_key(distance)?;
+    let forward = plain(first.into())?;
     if uses.readers(second.node).iter().any(|&reader| reader != id && net[reader].inputs.contains(&second))
         || net.outputs.contains(&second)
     {
