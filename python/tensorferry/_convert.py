@@ -54,7 +54,7 @@ def convert(
 
     The arguments are the flags of `tensorferry convert`.
     """
-    request = {
+    request: dict[str, object] = {
         "checkpoint": checkpoint,
         "tags": None if tags is None else _names(tags),
         "inputs": _names(inputs),
