@@ -47,6 +47,7 @@ fn convolution([batch, side, size, stride, in_channels, out_channels, groups]: [
     let [input, filter, output] = [conv.input_len(), conv.filter_len(), conv.output_len()].map(values);
     let [mut of_input, mut of_filter, mut out] = [&input, &filter, &output].map(Vec::clone);
     let (packed, work) = (PackedFilter::new(pool, &conv, &filter), window.output_pixels() * filter.len());
+    let pooled: Vec<_> = (0_u64..).zip(&output).map(|(i, &x)| if i * i % 1009 % 5 == 0 { x } else { 0.0 }).collect();
     let rates = [
         rate(work, || {
             if !conv.run_packed(pool, &input, &packed, &Epilogue::default(), &mut out) {
@@ -56,6 +57,8 @@ fn convolution([batch, side, size, stride, in_channels, out_channels, groups]: [
         rate(work, || f32::conv(pool, &conv, &input, &filter, &mut out)),
         rate(work, || f32::conv_input_gradient(pool, &conv, &output, &filter, &mut of_input)),
         rate(work, || f32::conv_filter_gradient(pool, &conv, &input, &output, &mut of_filter)),
+        rate(work, || f32::conv_input_gradient(pool, &conv, &pooled, &filter, &mut of_input)),
+        rate(work, || f32::conv_filter_gradient(pool, &conv, &input, &pooled, &mut of_filter)),
     ];
     let kind = if groups > 1 { " dw" } else { "" };
     println!("{:28}{rates:6.1?}", format!("{batch}x{side}² {size}/{stride} {in_channels}>{out_channels}{kind}"));
@@ -79,7 +82,7 @@ fn main() {
         [3136, 144, 24],
     ];
     products.into_iter().for_each(product);
-    println!("convolutions, GFLOP/s: packed, plain, input gradient, filter gradient");
+    println!("convolutions, GFLOP/s: packed, plain, input gradient, filter gradient, both again behind a pool");
     let convolutions = [
         [1, 224, 7, 2, 3, 64, 1],
         [1, 224, 3, 2, 3, 32, 1],
@@ -91,6 +94,9 @@ fn main() {
         [1, 35, 5, 1, 48, 64, 1],
         [16, 28, 5, 1, 1, 32, 1],
         [16, 14, 5, 1, 32, 64, 1],
+        [16, 32, 3, 1, 16, 16, 1],
+        [16, 32, 3, 1, 64, 64, 1],
+        [16, 8, 3, 1, 256, 256, 1],
         [1, 56, 3, 1, 144, 144, 144],
         [1, 112, 3, 2, 96, 96, 96],
         [1, 14, 3, 1, 576, 576, 576],

@@ -1,7 +1,7 @@
 //! Attention, one head and a few queries at a time, so that the scores never leave the cache.
 
 use crate::pool::Disjoint;
-use crate::simd::vectorised;
+use crate::simd::widest;
 use crate::{Epilogue, Matrix, Packed, Pool, math, matmul};
 
 /// Queries at a time.
@@ -54,7 +54,7 @@ pub fn attention(pool: &Pool, heads: &[Head], scale: f32, group_len: usize, out:
     });
 }
 
-vectorised! {
+widest! {
     fn weigh(scores: &mut [f32], keys: usize, scale: f32, mask: Option<Matrix>) {
         for (row, scores) in scores.chunks_mut(keys).enumerate() {
             scores.iter_mut().for_each(|score| *score *= scale);

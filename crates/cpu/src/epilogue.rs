@@ -2,7 +2,7 @@
 
 use crate::gemm::{BLOCK_DEPTH, FEW_ROWS};
 use crate::math::{self, map_lanes};
-use crate::simd::{Elementwise, Simd, Vector, vectorised};
+use crate::simd::{Elementwise, Vector, widest};
 
 /// An element-wise function that a kernel can apply as it stores. All pass NaN through.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -83,7 +83,7 @@ impl Epilogue<'_> {
     }
 }
 
-vectorised! {
+widest! {
     fn add_to_rows(rows: &mut [f32], terms: &[f32]) {
         for row in rows.chunks_mut(terms.len().max(1)) {
             row.iter_mut().zip(terms).for_each(|(y, x)| *y += x);

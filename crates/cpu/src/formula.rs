@@ -3,15 +3,13 @@
 use std::cell::RefCell;
 
 use crate::math::{self, erf_lanes, exp_lanes, map_abreast, sigmoid_lanes, tanh_lanes};
-use crate::simd::{LANES, Simd, Vector, prefetch, vectorised};
+use crate::simd::{Elementwise, LINE, Simd, Vector, prefetch, widest};
 use crate::{Activation, Pool};
 
 /// Elements in a block, unless one row is longer. A dozen intermediate blocks fit the first-level cache.
 const BLOCK: usize = 512;
 /// From this length on, a value that is the same all along a row is computed once for the row.
 const LONG_ROW: usize = 128;
-/// Floats in a cache line.
-const LINE: usize = 16;
 
 /// A function of `a`, or of `a` and `b`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -78,6 +76,8 @@ impl Function {
 pub enum Source<'a> {
     /// Element `i` is `values[i / repeat % values.len()]`, which covers whole arrays, scalars, rows and columns.
     Values { values: &'a [f32], repeat: usize },
+    /// Element `i` is `values[i / len * stride + i % len]`: a part of a larger array.
+    Runs { values: &'a [f32], len: usize, stride: usize },
     /// Like `Values`, with one for true and zero for false.
     Flags { flags: &'a [bool], repeat: usize },
     /// What the output holds beforehand.
@@ -115,7 +115,12 @@ pub fn evaluate(pool: &Pool, sources: &[Source], steps: &[Step], row_len: usize,
     assert!(
         steps.iter().enumerate().all(|(index, (_, operands))| operands.iter().all(|&at| at < sources.len() + index))
     );
-    let block = (BLOCK / row_len).max(1) * row_len;
+    // A block that is one run of a source is read in place.
+    let run_len = sources.iter().find_map(|source| match *source {
+        Source::Runs { len, .. } if (LONG_ROW..=2 * BLOCK).contains(&len) && len.is_multiple_of(row_len) => Some(len),
+        _ => None,
+    });
+    let block = run_len.unwrap_or((BLOCK / row_len).max(1) * row_len);
     let cost = steps.iter().map(|step| step.0.cost()).sum::<usize>() + 2 * sources.len();
     let formula = Formula { sources, steps, row_len, block, total: out.len() };
     pool.for_each_rows(out, block, block * cost / 4, |first, out| {
@@ -139,7 +144,7 @@ impl Formula<'_> {
         free.clear();
         values.extend(self.sources.iter().enumerate().map(|(index, source)| match *source {
             Source::Values { values, repeat } => value(index, values.len() == 1 || repeat.is_multiple_of(self.row_len)),
-            Source::Flags { .. } | Source::Output => value(index, false),
+            Source::Runs { .. } | Source::Flags { .. } | Source::Output => value(index, false),
         }));
         for (index, &(function, [a, b])) in self.steps.iter().enumerate() {
             (values[a].last_reader, values[b].last_reader) = (index, index);
@@ -159,7 +164,7 @@ impl Formula<'_> {
     }
 }
 
-vectorised! {
+widest! {
     /// Computes the elements from `first` on.
     fn run(formula: &Formula, first: usize, scratch: &mut Scratch, out: &mut [f32]) {
         let Formula { sources, steps, row_len, block, total } = *formula;
@@ -175,6 +180,17 @@ vectorised! {
                 value.at = match *source {
                     Source::Output => out,
                     Source::Values { values, .. } if values.len() == total => values[start..start + len].as_ptr(),
+                    Source::Runs { values, len: run, stride } if start % run + len <= run => {
+                        value.at = values[start / run * stride + start % run..][..len].as_ptr();
+                        (stride..stride + len).step_by(LINE).for_each(|ahead| prefetch(value.at.wrapping_add(ahead)));
+                        continue;
+                    }
+                    Source::Runs { values, len: run, stride } => {
+                        // SAFETY: a source has a register of its own, which holds a block.
+                        join_runs(values, [run, stride], start, unsafe { std::slice::from_raw_parts_mut(register, len) });
+                        value.at = register;
+                        continue;
+                    }
                     Source::Flags { flags, repeat } => {
                         // SAFETY: a source has a register of its own, which holds a block.
                         expand(flags, repeat, start, unsafe { std::slice::from_raw_parts_mut(register, len) });
@@ -204,7 +220,7 @@ vectorised! {
                     let is_once = !by_rows && value.is_uniform && row_len >= LONG_ROW;
                     let piece = if by_rows || is_once { row_len } else { len };
                     for row in (0..len).step_by(piece) {
-                        apply::<V>(function, a.add(row), b.add(row), to.add(row), if is_once { 1 } else { piece });
+                        apply::<V, Eight>(function, a.add(row), b.add(row), to.add(row), if is_once { 1 } else { piece });
                         if is_once {
                             let once = *to.add(row);
                             std::slice::from_raw_parts_mut(to.add(row), piece).fill(once);
@@ -213,6 +229,17 @@ vectorised! {
                 }
             }
         }
+    }
+}
+
+/// Fills `out` with the elements from `start` on of a source in runs.
+#[inline(always)]
+fn join_runs(values: &[f32], [len, stride]: [usize; 2], start: usize, mut out: &mut [f32]) {
+    let (mut first, mut skip) = (start / len * stride, start % len);
+    while !out.is_empty() {
+        let (run, rest) = out.split_at_mut(out.len().min(len - skip));
+        run.copy_from_slice(&values[first + skip..][..run.len()]);
+        (first, skip, out) = (first + stride, 0, rest);
     }
 }
 
@@ -238,13 +265,19 @@ fn expand<T: Copy + Into<f32>>(values: &[T], repeat: usize, start: usize, mut ou
 /// # Safety
 /// `len` values must be readable at `a` and `b` and writable at `to`, which is apart from each or the same.
 #[inline(always)]
-unsafe fn apply<V: Simd>(function: Function, a: *const f32, b: *const f32, to: *mut f32, len: usize) {
+unsafe fn apply<V: Elementwise, Eight: Simd>(
+    function: Function,
+    a: *const f32,
+    b: *const f32,
+    to: *mut f32,
+    len: usize,
+) {
     macro_rules! each {
         (|$x:pat_param, $y:pat_param| $value:expr) => {
             // SAFETY: the caller's promise.
             unsafe {
-                let whole = len - len % LANES;
-                for at in (0..whole).step_by(LANES) {
+                let whole = len - len % V::WIDTH;
+                for at in (0..whole).step_by(V::WIDTH) {
                     let ($x, $y) = (V::read(a.add(at)), V::read(b.add(at)));
                     $value.write(to.add(at));
                 }
@@ -294,9 +327,9 @@ unsafe fn apply<V: Simd>(function: Function, a: *const f32, b: *const f32, to: *
         Function::Row(function) => unsafe {
             let row = std::slice::from_raw_parts(a, len);
             let result = match function {
-                RowFunction::Sum => math::total::<V>(row),
-                RowFunction::Mean => math::total::<V>(row) / len as f32,
-                RowFunction::Max => math::largest::<V>(row),
+                RowFunction::Sum => math::total::<Eight>(row),
+                RowFunction::Mean => math::total::<Eight>(row) / len as f32,
+                RowFunction::Max => math::largest::<Eight>(row),
                 RowFunction::Softmax => {
                     to.copy_from(a, len);
                     return math::softmax(std::slice::from_raw_parts_mut(to, len));

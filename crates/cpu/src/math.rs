@@ -5,18 +5,19 @@
 
 use std::f32::consts::LOG2_E;
 
-use crate::simd::{Abreast, Elementwise, LANES, Simd, Vector, vectorised};
+use crate::simd::{Elementwise, LANES, Simd, Vector, vectorised, widest};
 
 /// Replaces each vector `$x` of a slice with `$value`.
 macro_rules! map_lanes {
     ($values:expr, |$x:ident| $value:expr) => {{
-        let (whole, rest) = $values.as_chunks_mut::<{ $crate::simd::LANES }>();
+        let (whole, rest) = $values.as_chunks_mut::<{ V::WIDTH }>();
         for chunk in whole {
             let $x = V::load(chunk);
             $value.store(chunk);
         }
         if !rest.is_empty() {
-            let $x = V::load_or(rest, 0.0);
+            // SAFETY: the rest is shorter than a vector.
+            let $x = unsafe { V::read_part(rest.as_ptr(), rest.len()) };
             $value.store_some(rest);
         }
     }};
@@ -172,7 +173,7 @@ pub(crate) fn dot_lanes<V: Simd>(a: &[f32], b: &[f32]) -> f32 {
 /// Long sums go by blocks of this many values, which keeps their rounding error small.
 const SUM_BLOCK: usize = 1024;
 
-vectorised! {
+widest! {
     /// `e` to the power of each value.
     pub fn exp(values: &mut [f32]) {
         let (at, len) = (values.as_mut_ptr(), values.len());
@@ -203,29 +204,17 @@ vectorised! {
 
     /// The softmax of the whole slice.
     pub fn softmax(row: &mut [f32]) {
-        let (shift, mut total) = (V::splat(largest::<V>(row)), 0.0);
-        for block in row.chunks_mut(SUM_BLOCK) {
-            let mut sum = V::zero();
-            let mut whole = block.chunks_exact_mut(Abreast::<V>::WIDTH);
-            for chunk in &mut whole {
-                // SAFETY: the chunk is as long as the vectors.
-                let weights = exp_not_large(unsafe { Abreast::<V>::read(chunk.as_ptr()) } - Abreast([shift; _]));
-                for (i, weight) in weights.0.into_iter().enumerate() {
-                    weight.store(&mut chunk[i * LANES..]);
-                    sum = sum + weight;
-                }
-            }
-            for chunk in whole.into_remainder().chunks_mut(LANES) {
-                let weight = exp_not_large(V::load_or(chunk, f32::NEG_INFINITY) - shift);
-                weight.store_some(chunk);
-                sum = sum + weight;
-            }
-            total += sum.sum();
-        }
-        let scale = total.recip();
+        let shift = largest::<Eight>(row);
+        row.iter_mut().for_each(|x| *x -= shift);
+        let (at, len) = (row.as_mut_ptr(), row.len());
+        // SAFETY: the slice is read and written in place.
+        unsafe { map_abreast!(exp_not_large, at, at, len) };
+        let scale = total::<Eight>(row).recip();
         row.iter_mut().for_each(|x| *x *= scale);
     }
+}
 
+vectorised! {
     /// The logarithm of the softmax of the whole slice.
     pub fn log_softmax(row: &mut [f32]) {
         let (shift, mut total) = (largest::<V>(row), 0.0);

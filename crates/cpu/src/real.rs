@@ -41,7 +41,7 @@ kernels! {
 
     /// Sends each gradient to the first maximum of its window.
     fn max_pool_gradient(pool: &Pool, window: &Window, input: &[Self], gradient: &[Self], out: &mut [Self])
-        = pooling::max_pool_gradient, pooling::max_pool_gradient;
+        = pooling::max_pool_gradient_f32, pooling::max_pool_gradient;
 
     /// The mean of the part of each window that is inside the input.
     fn average_pool(pool: &Pool, window: &Window, input: &[Self], out: &mut [Self])

@@ -44,6 +44,12 @@ impl Window {
         }
     }
 
+    /// The output positions along the width at which no tap of that axis is padding.
+    pub(crate) fn whole_columns(&self) -> Range<usize> {
+        let (width, is_whole) = (self.output[2], |x: &usize| self.taps_inside(2, *x).len() == self.size[2]);
+        (0..width).find(is_whole).unwrap_or(width)..(0..width).rfind(is_whole).map_or(width, |x| x + 1)
+    }
+
     /// The input position along `axis` of a tap that is inside.
     #[inline(always)]
     pub(crate) fn source(&self, axis: usize, position: usize, tap: usize) -> usize {

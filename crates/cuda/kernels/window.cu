@@ -160,10 +160,10 @@ KERNEL(pool_routes, const float* x; int* routes; Int count, channels, is_maximum
         float largest = -FLOAT_INFINITY;
         int winner = -1, inside = 0;
         a.window.for_each_tap(i / a.channels, [&](int tap, unsigned pixel) {
-            if (inside++ == 0) winner = tap;
+            const bool is_first = inside++ == 0;
             if (!a.is_maximum) return;
             const float value = a.x[pixel * a.channels + i % a.channels];
-            if (value > largest) largest = value, winner = tap;
+            if (is_first || value > largest) largest = value, winner = tap;
         });
         a.routes[i] = a.is_maximum ? winner : inside;
     }

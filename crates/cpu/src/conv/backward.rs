@@ -4,12 +4,18 @@ use std::ops::Range;
 
 use super::patches::{Grid, Patches, Source, strides};
 use super::winograd::{self, Winograd};
-use super::{Conv, depthwise, plain};
+use super::{Conv, depthwise, is_finite, plain, sparse};
 use crate::gemm::{Lhs, Segment, TILE_ROWS, Target, Tiles, multiply};
-use crate::pool::Disjoint;
+use crate::pool::{Disjoint, share};
 use crate::simd::LANES;
 use crate::window::Positions;
 use crate::{Epilogue, Matrix, Packed, Pool, Window, matmul};
+
+/// The gradient of a filter of at most this many weights is summed in parts of the batch, each of about so many
+/// positions or more.
+const SMALL_FILTER: usize = 1 << 13;
+const PART_PIXELS: usize = 2048;
+const MAX_PARTS: usize = 32;
 
 /// The gradient of the input, which is also the transposed convolution of `gradient`.
 ///
@@ -27,8 +33,14 @@ pub(crate) fn input_gradient(pool: &Pool, conv: &Conv, gradient: &[f32], filter:
         let gradient = Matrix::new(gradient, window.output_pixels(), conv.out_channels);
         return matmul(pool, gradient, conv.group_filter(filter, 0).transposed().into(), &epilogue, out);
     }
-    if conv.groups == 1 && conv.in_channels < LANES {
-        return spread(pool, conv, gradient, filter, out);
+    // The faster methods multiply weights by zeros that are no part of the gradient, or skip some that are.
+    match (is_finite(filter), conv.groups) {
+        (false, 2..) => return plain::input_gradient(pool, conv, gradient, filter, out),
+        (finite, 1) if !finite || conv.in_channels < LANES => return spread(pool, conv, gradient, filter, out),
+        _ => {}
+    }
+    if sparse::input_gradient(pool, conv, gradient, filter, out) {
+        return;
     }
     // The filter is transformed for this call alone, which only pays over many positions.
     if window.input_pixels() >= 1024
@@ -74,8 +86,8 @@ pub(crate) fn input_gradient(pool: &Pool, conv: &Conv, gradient: &[f32], filter:
     }
 }
 
-/// The gradient of an input whose channels do not fill a vector, such as an image: computes that of each whole
-/// patch, and adds the patches up.
+/// Computes the gradient of each whole patch, and adds the patches up. That suits an input whose channels do not fill
+/// a vector, such as an image.
 fn spread(pool: &Pool, conv: &Conv, gradient: &[f32], filter: &[f32], out: &mut [f32]) {
     /// Patches at a time.
     const BATCH: usize = 96;
@@ -134,6 +146,34 @@ pub(crate) fn filter_gradient(pool: &Pool, conv: &Conv, input: &[f32], gradient:
     if conv.is_depthwise() {
         return depthwise::filter_gradient(pool, conv, input, gradient, out);
     }
+    if sparse::filter_gradient(pool, conv, input, gradient, out) {
+        return;
+    }
+    if out.len() > SMALL_FILTER || conv.window.batch == 1 {
+        return correlate(pool, conv, input, gradient, out);
+    }
+    // A small product has too few tiles to share out, so the batch is cut, whatever the number of threads.
+    let (batch, one) = (conv.window.batch, Conv { window: conv.window.one_image(), ..*conv });
+    let parts = (conv.window.output_pixels() / PART_PIXELS).clamp(1, batch.min(MAX_PARTS));
+    let mut partial = vec![0.0; parts * out.len()];
+    pool.for_each_chunk(&mut partial, out.len(), gradient.len() / parts * conv.window.taps(), |part, sums| {
+        let images = share(batch, parts, part);
+        let own = Conv { window: Window { batch: images.len(), ..conv.window }, ..*conv };
+        let input = &input[images.start * one.input_len()..images.end * one.input_len()];
+        correlate(pool, &own, input, &gradient[images.start * one.output_len()..][..own.output_len()], sums);
+    });
+    add_parts(&partial, out);
+}
+
+/// Writes to `out` the sum of the arrays of its length that make up `partial`.
+pub(super) fn add_parts(partial: &[f32], out: &mut [f32]) {
+    out.fill(0.0);
+    for sums in partial.chunks(out.len()) {
+        out.iter_mut().zip(sums).for_each(|(total, sum)| *total += sum);
+    }
+}
+
+fn correlate(pool: &Pool, conv: &Conv, input: &[f32], gradient: &[f32], out: &mut [f32]) {
     let Some((conv, input)) = conv.without_padding(input) else {
         return plain::filter_gradient(pool, conv, input, gradient, out);
     };

@@ -6,8 +6,9 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use super::Conv;
+use super::backward::add_parts;
 use crate::pool::share;
-use crate::simd::{LANES, Simd, Vector, prefetch, vectorised};
+use crate::simd::{LANES, LINE, Simd, Vector, prefetch, vectorised, widest};
 use crate::window::Positions;
 use crate::{Epilogue, Pool, Window};
 
@@ -58,9 +59,7 @@ fn sliding_kernel(window: &Window, channels: usize) -> Option<Slide> {
 pub(super) fn forward(pool: &Pool, conv: &Conv, input: &[f32], filter: &[f32], epilogue: &Epilogue, out: &mut [f32]) {
     let (window, channels, input) = (conv.window, conv.out_channels, repeat_channels(conv, input));
     let [planes, height, width] = window.output;
-    let is_whole = |x: &usize| window.taps_inside(2, *x).len() == window.size[2];
-    let first_whole = (0..width).find(is_whole).unwrap_or(width);
-    let whole = first_whole..(0..width).rfind(is_whole).map_or(width, |x| x + 1);
+    let whole = window.whole_columns();
     let (row_len, (bounds, afterwards)) = (width * channels, epilogue.activation.split());
     let (slide, zeros) = (sliding_kernel(&window, channels), vec![0.0; channels]);
     let (one_column, line_len) = (window.one_column(), window.input[2] * channels);
@@ -164,7 +163,7 @@ impl Row<'_> {
     }
 }
 
-vectorised! {
+widest! {
     /// Computes a row, `P` outputs at a time. `lines` holds the offsets into the input and the filter of each line of
     /// the window that is inside.
     #[allow(clippy::needless_range_loop)]
@@ -174,10 +173,10 @@ vectorised! {
         lines: &[[usize; 2]],
         zeros: &[f32],
         out: &mut [f32],
-    ) {
+    ) if (row.channels >= 2 * LANES) {
         let (channels, width, span) = (row.channels, window.input[2], (P - 1) * STRIDE + SIZE);
         let fits = |&[line, taps]: &[usize; 2]| line + width * channels <= row.input.len() && taps + SIZE * channels <= row.filter.len();
-        assert!(channels >= LANES && zeros.len() == channels && lines.len() <= MAX_LINES && lines.iter().all(fits));
+        assert!(zeros.len() == channels && lines.len() <= MAX_LINES && lines.iter().all(fits));
         assert!(out.len() == window.output[2] * channels && row.residual.is_none_or(|residual| residual.len() == out.len()));
         let mut pixels = [[zeros.as_ptr(); MAX_SPAN]; MAX_LINES];
         for first in (0..window.output[2]).step_by(P) {
@@ -189,14 +188,14 @@ vectorised! {
                 }
             }
             // The last vector may overlap the one before, and then writes the same values again.
-            for channel in (0..channels).step_by(LANES).map(|channel| channel.min(channels - LANES)) {
+            for channel in V::starts(channels) {
                 // The loads below hop between pixels, so the processor sees no stream to fetch ahead.
                 for pixels in &pixels[lines.len().saturating_sub(STRIDE)..lines.len()] {
                     let next = pixels[SIZE - 1].wrapping_add(P * STRIDE * (channels + channel));
-                    (0..(P * STRIDE).div_ceil(2)).for_each(|line| prefetch(next.wrapping_add(line * 2 * LANES)));
+                    (0..(P * STRIDE * V::WIDTH).div_ceil(LINE)).for_each(|line| prefetch(next.wrapping_add(line * LINE)));
                 }
                 let next = out.as_ptr().wrapping_add((first + P) * channels + P * channel);
-                (0..P.div_ceil(2)).for_each(|line| prefetch(next.wrapping_add(line * 2 * LANES)));
+                (0..(P * V::WIDTH).div_ceil(LINE)).for_each(|line| prefetch(next.wrapping_add(line * LINE)));
                 let mut sums = [V::zero(); P];
                 // SAFETY: a pixel is `zeros` or inside its line, and all bounds are asserted above.
                 unsafe {
@@ -226,7 +225,9 @@ vectorised! {
             }
         }
     }
+}
 
+vectorised! {
     /// Computes the outputs in `columns`, whose windows have the same taps inside. `taps` holds the offsets into
     /// the input and the filter for the first of them.
     fn span(row: &Row, taps: &[[usize; 2]], columns: Range<usize>, out: &mut [f32]) {
@@ -290,8 +291,5 @@ pub(super) fn filter_gradient(pool: &Pool, conv: &Conv, input: &[f32], gradient:
         let own = share(pixels, parts, part);
         correlate(conv, own.start, &input, &gradient[own.start * channels..own.end * channels], sums);
     });
-    out.fill(0.0);
-    for sums in partial.chunks(out.len()) {
-        out.iter_mut().zip(sums).for_each(|(total, sum)| *total += sum);
-    }
+    add_parts(&partial, out);
 }

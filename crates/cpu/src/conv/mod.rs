@@ -4,18 +4,20 @@ mod backward;
 mod depthwise;
 mod patches;
 pub(crate) mod plain;
+mod sparse;
 mod winograd;
 
 use std::borrow::Cow;
 
 pub(crate) use backward::{filter_gradient, input_gradient};
+use num_traits::Float;
 use patches::Patches;
 use winograd::Winograd;
 
 use crate::gemm::{Dense, Target, multiply};
 use crate::pool::Disjoint;
 use crate::window::Positions;
-use crate::{Epilogue, Matrix, Packed, Pool, Rhs, Window};
+use crate::{Epilogue, Matrix, Packed, Pool, Rhs, Window, with_wide_vectors};
 
 /// A grouped convolution over channels-last data.
 ///
@@ -33,7 +35,7 @@ pub struct Conv {
 pub struct PackedFilter(Form);
 
 enum Form {
-    /// Depthwise kernels read the filter as it is.
+    /// Depthwise kernels read the filter as it is, and so does the search for what an infinity or a NaN spoils.
     Unchanged,
     Direct(Packed),
     Winograd(Winograd),
@@ -44,7 +46,7 @@ impl PackedFilter {
     /// does without: a result never depends on whether the filter was packed.
     pub fn new(pool: &Pool, conv: &Conv, filter: &[f32]) -> Self {
         assert_eq!(filter.len(), conv.filter_len());
-        if conv.is_depthwise() {
+        if conv.is_depthwise() || !is_finite(filter) {
             return Self(Form::Unchanged);
         }
         if let Some(side) = winograd::best_side(conv) {
@@ -55,19 +57,33 @@ impl PackedFilter {
         Self(Form::Direct(packed))
     }
 
-    /// Whether this is the form that [`PackedFilter::new`] makes for `conv`.
+    /// False if [`PackedFilter::new`] would make a better form for `conv`.
     pub fn suits(&self, conv: &Conv) -> bool {
         match &self.0 {
-            Form::Unchanged => conv.is_depthwise(),
+            Form::Unchanged => true,
             Form::Direct(_) => winograd::best_side(conv).is_none(),
             Form::Winograd(ready) => winograd::best_side(conv) == Some(ready.side),
         }
     }
 }
 
+fn is_finite<T: Float>(values: &[T]) -> bool {
+    with_wide_vectors(
+        #[inline(always)]
+        || values.iter().fold(true, |all, value| all & value.is_finite()),
+    )
+}
+
 #[cfg(test)]
 pub(crate) fn uses_winograd(conv: &Conv) -> bool {
     winograd::fastest_side(conv).is_some()
+}
+
+#[cfg(test)]
+pub(crate) fn skips_zeros(conv: &Conv, gradient: &[f32]) -> bool {
+    let [mut input, mut filter] = [conv.input_len(), conv.filter_len()].map(|len| vec![0.0; len]);
+    sparse::input_gradient(Pool::serial(), conv, gradient, &filter, &mut input)
+        && sparse::filter_gradient(Pool::serial(), conv, &input, gradient, &mut filter)
 }
 
 impl Conv {
@@ -78,13 +94,13 @@ impl Conv {
             out.fill(0.0);
             return epilogue.apply(out);
         }
-        if self.is_depthwise() {
-            return depthwise::forward(pool, self, input, filter, epilogue, out);
-        }
         let by_winograd = |side| Winograd::new(pool, self, filter, side).run(pool, self, input, epilogue, out);
-        if !winograd::best_side(self).is_some_and(by_winograd) {
+        if self.is_depthwise() {
+            depthwise::forward(pool, self, input, filter, epilogue, out);
+        } else if !winograd::best_side(self).is_some_and(by_winograd) {
             self.direct(pool, input, &|group| self.group_filter(filter, group).into(), epilogue, out);
         }
+        plain::multiply_padding(self, filter, out);
     }
 
     /// Does what [`Conv::run`] does without the filter itself, or returns false if that is needed after all.
@@ -183,6 +199,14 @@ impl Conv {
 
     fn is_depthwise(&self) -> bool {
         self.groups > 1 && self.groups == self.in_channels
+    }
+
+    /// Whether it is a 3x3 or a 5x5 over images, of one group and without strides or dilation.
+    fn is_plain_square(&self) -> bool {
+        let window = self.window;
+        matches!(window.size, [1, 3, 3] | [1, 5, 5])
+            && (window.stride, window.dilation) == ([1; 3], [1; 3])
+            && (window.input[0], window.output[0], window.padding[0], self.groups) == (1, 1, 0, 1)
     }
 
     fn is_pointwise(&self) -> bool {

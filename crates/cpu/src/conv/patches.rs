@@ -156,16 +156,27 @@ impl Patches<'_> {
                 .for_each(|run| push(bases.map(|base| base.wrapping_offset(run.offset)), run.depth.clone()));
             return offsets;
         }
+        // A bit for each row that stays inside along an axis.
+        let inside = |axis: usize, displacement: isize| {
+            let is_inside = |row: usize| ((origins[row][axis] + displacement) as usize) < source.extent[axis];
+            (0..TILE_ROWS).fold(0, |bits, row| bits | u32::from(is_inside(row)) << row)
+        };
+        let (mut line, mut in_line) = (None, 0);
         for index in depth.start / channels..depth.end.div_ceil(channels) {
-            let (tap, offset) = self.taps[index];
-            let (mut starts, mut any_inside) = ([self.zeros.as_ptr(); TILE_ROWS], false);
-            for row in 0..rows {
-                if (0..3).all(|axis| ((origins[row][axis] + tap[axis]) as usize) < source.extent[axis]) {
-                    (starts[row], any_inside) = (bases[row].wrapping_offset(offset), true);
-                }
+            let ([z, y, x], offset) = self.taps[index];
+            if line != Some([z, y]) {
+                (line, in_line) = (Some([z, y]), inside(0, z) & inside(1, y) & ((1 << rows) - 1));
             }
-            if any_inside {
-                push(starts, index * channels..(index + 1) * channels);
+            let bits = in_line & inside(2, x);
+            if bits != 0 {
+                let start = |row: usize| {
+                    std::hint::select_unpredictable(
+                        bits >> row & 1 == 1,
+                        bases[row].wrapping_offset(offset),
+                        self.zeros.as_ptr(),
+                    )
+                };
+                push(std::array::from_fn(start), index * channels..(index + 1) * channels);
             }
         }
         offsets

@@ -2,7 +2,7 @@
 
 use num_traits::Float;
 
-use super::Conv;
+use super::{Conv, is_finite};
 use crate::Pool;
 
 /// Calls `visit(input_index, filter_row, output_channels)` for the products that make one output pixel.
@@ -35,6 +35,28 @@ pub(crate) fn forward<T: Float + Send + Sync>(pool: &Pool, conv: &Conv, input: &
             });
         }
     });
+    multiply_padding(conv, filter, out);
+}
+
+/// Kernels may skip the padding. This makes up for it where that matters: zero times an infinity or a NaN is NaN.
+pub(super) fn multiply_padding<T: Float>(conv: &Conv, filter: &[T], out: &mut [T]) {
+    if !conv.window.is_padded() || is_finite(filter) {
+        return;
+    }
+    // For each tap and output channel, zero or NaN.
+    let (channels, taps) = (conv.out_channels, conv.window.taps());
+    let mut products = vec![T::zero(); taps * channels];
+    for (products, weights) in products.chunks_mut(channels).zip(filter.chunks(filter.len() / taps)) {
+        weights.chunks(channels).for_each(|weights| add_scaled(products, weights, T::zero()));
+    }
+    let mut is_padding = vec![true; taps];
+    for (out, position) in out.chunks_mut(channels).zip(conv.window.positions(0)) {
+        is_padding.fill(true);
+        conv.window.for_each_tap(position, |tap, _| is_padding[tap] = false);
+        for (products, _) in products.chunks(channels).zip(&is_padding).filter(|&(_, &is_padding)| is_padding) {
+            add_scaled(out, products, T::one());
+        }
+    }
 }
 
 pub(crate) fn input_gradient<T>(pool: &Pool, conv: &Conv, gradient: &[T], filter: &[T], out: &mut [T])

@@ -15,7 +15,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use super::Conv;
 use crate::gemm::{PANEL, TILE_ROWS};
 use crate::pool::{Disjoint, share};
-use crate::simd::{LANES, Simd, Vector, vectorised};
+use crate::simd::{LANES, Vector, vectorised, widest};
 use crate::{Epilogue, Matrix, Packed, Pool, matmul};
 
 /// The points of the larger tile are 0, ±A, ±B and infinity. These round several times better than ±1 and ±2.
@@ -58,11 +58,7 @@ fn tile_count(conv: &Conv, side: usize) -> usize {
 }
 
 fn applies(conv: &Conv) -> bool {
-    let window = conv.window;
-    matches!(window.size, [1, 3, 3] | [1, 5, 5])
-        && (window.stride, window.dilation) == ([1; 3], [1; 3])
-        && (window.input[0], window.output[0], window.padding[0], conv.groups) == (1, 1, 0, 1)
-        && [conv.in_channels, conv.out_channels].iter().all(|&n| n >= MIN_CHANNELS && n % LANES == 0)
+    conv.is_plain_square() && [conv.in_channels, conv.out_channels].iter().all(|&n| n >= MIN_CHANNELS && n % LANES == 0)
 }
 
 /// The side of tile for a forward convolution, if any. A 5x5 one stays direct: such networks often see blank
@@ -176,7 +172,7 @@ impl Job<'_> {
 
 /// Evaluates filter taps at the points, each divided by its Lagrange denominator.
 #[inline(always)]
-fn filter_line<V: Simd, const SIDE: usize, const TAPS: usize>(g: [V; TAPS]) -> [V; SIDE] {
+fn filter_line<V: Vector, const SIDE: usize, const TAPS: usize>(g: [V; TAPS]) -> [V; SIDE] {
     let mut out = [g[TAPS - 1]; SIDE];
     let (first, pairs): (f32, &[(f32, f32)]) = match SIDE {
         6 => (A * A * B * B, &[(A, 2.0 * A * A * (A * A - B * B)), (B, 2.0 * B * B * (B * B - A * A))]),
@@ -196,7 +192,7 @@ fn filter_line<V: Simd, const SIDE: usize, const TAPS: usize>(g: [V; TAPS]) -> [
 }
 
 #[inline(always)]
-fn input_line<V: Simd, const SIDE: usize>(d: [V; SIDE]) -> [V; SIDE] {
+fn input_line<V: Vector, const SIDE: usize>(d: [V; SIDE]) -> [V; SIDE] {
     let mut out = d;
     if SIDE == 4 {
         (out[0], out[1], out[2], out[3]) = (d[2] - d[0], d[2] + d[1], d[2] - d[1], d[3] - d[1]);
@@ -215,7 +211,7 @@ fn input_line<V: Simd, const SIDE: usize>(d: [V; SIDE]) -> [V; SIDE] {
 
 /// Interpolates products back to `SPAN` outputs, which it returns first.
 #[inline(always)]
-fn output_line<V: Simd, const SIDE: usize, const SPAN: usize>(m: [V; SIDE]) -> [V; 4] {
+fn output_line<V: Vector, const SIDE: usize, const SPAN: usize>(m: [V; SIDE]) -> [V; 4] {
     let (sum_a, difference_a) = (m[1] + m[2], m[1] - m[2]);
     if SIDE == 4 {
         return [m[0] + sum_a, difference_a + m[3], V::zero(), V::zero()];
@@ -266,7 +262,9 @@ vectorised! {
             }
         }
     }
+}
 
+widest! {
     /// Evaluates one tile of the input into `planes`, at `place`: an offset and the distance between planes.
     fn evaluate<const SIDE: usize>(job: &Job, tile: usize, planes: &Disjoint<f32>, place: [usize; 2]) {
         let (window, channels, [start, plane]) = (job.conv.window, job.conv.in_channels, place);
@@ -281,11 +279,11 @@ vectorised! {
                 }
             }
         }
-        for channel in (0..channels).step_by(LANES) {
+        for channel in V::starts(channels) {
             let mut rows = [[V::zero(); SIDE]; SIDE];
             for (row, pixels) in rows.iter_mut().zip(&pixels) {
                 *row = input_line(vectors!(SIDE, |x| match pixels[x] {
-                    // SAFETY: the pixel has `channels` values, which is a multiple of the lanes.
+                    // SAFETY: the pixel has `channels` values.
                     Some(pixel) => unsafe { V::read(pixel.as_ptr().add(channel)) },
                     None => V::zero(),
                 }));
@@ -308,7 +306,7 @@ vectorised! {
         assert!(row_start(rows - 1) + columns * channels <= job.out.len());
         let (bounds, afterwards) = job.epilogue.activation.split();
         let (low, high, mut poison) = (V::splat(bounds[0]), V::splat(bounds[1]), V::zero());
-        for channel in (0..channels).step_by(LANES) {
+        for channel in V::starts(channels) {
             let mut halves = [[V::zero(); 4]; SIDE];
             for (x, half) in halves.iter_mut().enumerate() {
                 // SAFETY: the bound is asserted above.
@@ -335,7 +333,7 @@ vectorised! {
             // SAFETY: tiles do not overlap in the output.
             afterwards.apply(unsafe { job.out.slice(row_start(y)..row_start(y) + columns * channels) });
         }
-        if poison.sum().is_nan() {
+        if poison.nonzero_lanes() != 0 {
             job.finite.store(false, Relaxed);
         }
     }

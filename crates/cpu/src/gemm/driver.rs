@@ -5,17 +5,16 @@
 use std::cell::RefCell;
 use std::ops::Range;
 
-use super::kernel::{Ahead, Block, Earlier, TILE_ROWS, UNROLL};
+use super::kernel::{Ahead, Block, Earlier, TILE_ROWS, UNROLL, tile_columns};
 use super::left::{Lhs, Tiles};
 use super::pack::{Line, PANEL, Panels, pack};
 use super::{Dense, Layout, Matrix, Rhs};
 use crate::pool::{Disjoint, share};
+use crate::simd::has_avx512;
 use crate::{Activation, Epilogue, Pool};
 
 /// The most depth in a block: six such rows of the left side stay in the first-level cache.
 pub(crate) const BLOCK_DEPTH: usize = 512;
-/// The most lines in a block of the right side (96 KiB): it and the next stay in the second-level cache.
-const BLOCK_LINES: usize = 1536;
 /// The most tiles that pass over one block before the next is taken.
 const BLOCK_TILES: usize = 50;
 /// A right side of at most this many values is read in place: it stays in the first-level cache.
@@ -51,15 +50,28 @@ thread_local! {
     static SCRATCH: RefCell<Scratch> = RefCell::default();
 }
 
+/// The most lines in a block of the right side: it and the next stay in the second-level cache, which has 1 MiB or more
+/// beside AVX-512.
+fn block_lines() -> usize {
+    if has_avx512() { 3072 } else { 1536 }
+}
+
 fn depth_blocks(depth: usize) -> impl Iterator<Item = Range<usize>> {
     let count = depth.div_ceil(BLOCK_DEPTH).max(1);
     (0..count).map(move |index| share(depth, count, index))
 }
 
-/// Nearly equal ranges of at most `panels` panels that cover `columns`.
+/// The most depth, up to `known`, after which a product can pause and later go on with the same sums. Its output
+/// has room for the sums of the finished blocks or for those of an unfinished one, but not for both.
+pub(super) fn pause_within(depth: usize, known: usize) -> usize {
+    depth_blocks(depth).map(|block| block.end).take_while(|&end| end <= known).last().unwrap_or(known)
+}
+
+/// Nearly equal ranges that cover `columns`, in whole tiles: one, or as many as fit in `panels` panels.
 fn column_blocks(columns: Range<usize>, panels: usize) -> impl Iterator<Item = Range<usize>> {
-    let (all, count) = (columns.len().div_ceil(PANEL), columns.len().div_ceil(PANEL).div_ceil(panels));
-    (0..count).map(move |index| in_units(share(all, count, index), PANEL, &columns))
+    let (unit, all) = (tile_columns(), columns.len().div_ceil(tile_columns()));
+    let count = all.div_ceil((panels * PANEL / unit).max(1));
+    (0..count).map(move |index| in_units(share(all, count, index), unit, &columns))
 }
 
 /// The part of `whole` that some of its units make up.
@@ -72,12 +84,18 @@ fn cost(rows: usize, depth: usize, columns: usize) -> usize {
 }
 
 pub(crate) fn multiply(pool: &Pool, lhs: &dyn Lhs, rhs: Rhs, target: &Target) {
-    let ([rows, depth], [rhs_rows, columns]) = (lhs.shape(), rhs.shape());
-    let Epilogue { scale, bias, residual, .. } = target.epilogue;
-    assert!(depth == rhs_rows && columns <= lhs.out_spacing());
+    assert_eq!(lhs.shape()[1], rhs.shape()[0]);
+    multiply_from(pool, lhs, rhs, 0, target);
+}
+
+/// Goes on from the sums that the output holds of the depth before `start`, as far as `lhs` reaches.
+pub(super) fn multiply_from(pool: &Pool, lhs: &dyn Lhs, rhs: Rhs, start: usize, target: &Target) {
+    let ([rows, end], [rhs_rows, columns]) = (lhs.shape(), rhs.shape());
+    let (depth, Epilogue { scale, bias, residual, .. }) = (end - start, target.epilogue);
+    assert!(end <= rhs_rows && columns <= lhs.out_spacing());
     assert!([scale, bias].into_iter().flatten().all(|vector| target.first_column + columns <= vector.len()));
     assert!(residual.is_none_or(|residual| residual.len() == target.out.len()));
-    assert!(!target.epilogue.adds_output || depth <= BLOCK_DEPTH);
+    assert!(!target.epilogue.adds_output || (start == 0 && rhs_rows <= BLOCK_DEPTH));
     if rows == 0 || columns == 0 {
         return;
     }
@@ -95,7 +113,7 @@ pub(crate) fn multiply(pool: &Pool, lhs: &dyn Lhs, rhs: Rhs, target: &Target) {
         };
         let rows = share(rows, row_parts, down);
         let columns = in_units(share(panels, column_parts, across), PANEL, &(0..columns));
-        SCRATCH.with_borrow_mut(|scratch| part(lhs, rhs, target, [rows, columns], scratch));
+        SCRATCH.with_borrow_mut(|scratch| part(lhs, rhs, target, [rows, start..end, columns], scratch));
     });
 }
 
@@ -119,9 +137,23 @@ fn split(pool: &Pool, wanted: usize, by_rows: bool, [tiles, panels]: [usize; 2])
     parts
 }
 
-fn part(lhs: &dyn Lhs, rhs: Rhs, target: &Target, [rows, columns]: [Range<usize>; 2], scratch: &mut Scratch) {
+/// Whether `depth` rows of a right side are few, or so narrow that they are one stream as they are.
+fn is_read_in_place(rhs: &Matrix, depth: usize) -> bool {
+    rhs.column_stride == 1 && (depth * rhs.row_stride <= MAX_IN_PLACE || rhs.row_stride <= 2 * PANEL)
+}
+
+fn part(lhs: &dyn Lhs, rhs: Rhs, target: &Target, [rows, span, columns]: [Range<usize>; 3], scratch: &mut Scratch) {
     let (Scratch { tiles, lines, .. }, total_depth) = (scratch, rhs.shape()[0]);
-    for depth in depth_blocks(total_depth) {
+    for block in depth_blocks(total_depth) {
+        let depth = block.start.max(span.start)..block.end.min(span.end);
+        if depth.is_empty() && total_depth > 0 {
+            continue;
+        }
+        let earlier = match depth.start {
+            0 => Earlier::Overwrite,
+            start if start == block.start => Earlier::Add,
+            _ => Earlier::Resume,
+        };
         lhs.locate(rows.clone(), depth.clone(), tiles);
         assert!(tiles.reach + target.first_column + columns.end <= target.out.len());
         let mut step = lhs.step();
@@ -129,8 +161,8 @@ fn part(lhs: &dyn Lhs, rhs: Rhs, target: &Target, [rows, columns]: [Range<usize>
             tiles.gather(step, depth.len());
             step = TILE_ROWS;
         }
-        let pass = Pass { tiles, step, target, is_first: depth.start == 0, is_last: depth.end == total_depth };
-        let block_panels = BLOCK_LINES / depth.len().max(1);
+        let pass = Pass { tiles, step, target, earlier, is_last: depth.end == total_depth };
+        let block_panels = block_lines() / depth.len().max(1);
         match rhs.0 {
             Layout::Packed(Panels { lines, .. }) => {
                 let start = |column: usize| column / PANEL * total_depth + depth.start;
@@ -144,7 +176,7 @@ fn part(lhs: &dyn Lhs, rhs: Rhs, target: &Target, [rows, columns]: [Range<usize>
                     pass.run(lines[start(own.start)..].as_ptr().cast(), [PANEL, total_depth * PANEL], own, Some(ahead));
                 }
             }
-            Layout::Plain(matrix) if matrix.column_stride == 1 && depth.len() * matrix.row_stride <= MAX_IN_PLACE => {
+            Layout::Plain(matrix) if is_read_in_place(&matrix, depth.len()) => {
                 let first = matrix.block(depth, columns.clone()).data.as_ptr();
                 pass.run(first, [matrix.row_stride, PANEL], columns.clone(), None);
             }
@@ -169,7 +201,7 @@ struct Pass<'a> {
     tiles: &'a Tiles,
     step: usize,
     target: &'a Target<'a>,
-    is_first: bool,
+    earlier: Earlier,
     is_last: bool,
 }
 
@@ -189,7 +221,7 @@ impl Pass<'_> {
             rhs_row_stride: strides[0],
             rhs_panel_stride: strides[1],
             out: out.as_ptr().wrapping_add(first_column),
-            earlier: if self.is_first { Earlier::Overwrite } else { Earlier::Add },
+            earlier: self.earlier,
             scale: epilogue.scale.map(|scale| scale[first_column..].as_ptr()),
             bias: epilogue.bias.map(|bias| bias[first_column..].as_ptr()),
             residual: match epilogue.adds_output {
@@ -204,7 +236,7 @@ impl Pass<'_> {
         for (index, tile) in tiles.iter().enumerate() {
             ahead.out = tiles.get(index + 1).map_or(0, |next| next.offsets[0].wrapping_sub(tile.offsets[0]));
             // SAFETY: `Lhs` vouches for the segments and keeps rows apart, tasks own distinct tiles, `part` passes
-            // whole blocks of the right side, and it and `multiply` assert the other bounds.
+            // whole blocks of the right side, and it and `multiply_from` assert the other bounds.
             unsafe { block.run(tile, &ahead) };
             if (index + 1) * rhs_step < UNROLL / 2 * PANEL {
                 ahead.rhs += (rhs_step * depth / (UNROLL / 2)) as isize;

@@ -4,9 +4,14 @@
 use std::ops::Range;
 
 use super::PANEL;
-use crate::simd::{Vector, prefetch, vectorised};
+use crate::simd::{Vector, has_avx512, prefetch, widest};
 
 pub(crate) const TILE_ROWS: usize = 6;
+
+/// The columns of the widest tile.
+pub(super) fn tile_columns() -> usize {
+    if has_avx512() { 4 * PANEL } else { PANEL }
+}
 
 /// Steps of the inner loop between two rounds of prefetches.
 pub(super) const UNROLL: usize = 4;
@@ -73,47 +78,42 @@ impl Block<'_> {
     #[inline]
     pub(super) unsafe fn run(&self, tile: &Tile, ahead: &Ahead) {
         match tile.rows {
-            1 => self.run_rows::<1>(tile, ahead),
-            2 => self.run_rows::<2>(tile, ahead),
-            3 => self.run_rows::<3>(tile, ahead),
-            4 => self.run_rows::<4>(tile, ahead),
-            5 => self.run_rows::<5>(tile, ahead),
-            _ => self.run_rows::<TILE_ROWS>(tile, ahead),
+            1 => strip::<1>(self, tile, ahead),
+            2 => strip::<2>(self, tile, ahead),
+            3 => strip::<3>(self, tile, ahead),
+            4 => strip::<4>(self, tile, ahead),
+            5 => strip::<5>(self, tile, ahead),
+            _ => strip::<TILE_ROWS>(self, tile, ahead),
         }
-    }
-
-    #[inline]
-    fn run_rows<const ROWS: usize>(&self, tile: &Tile, ahead: &Ahead) {
-        #[cfg(target_arch = "x86_64")]
-        if self.columns >= 2 * PANEL && crate::simd::has_avx512() {
-            // SAFETY: the processor has the features.
-            return unsafe { strip_avx512::<ROWS>(self, tile, ahead) };
-        }
-        strip::<ROWS>(self, tile, ahead);
     }
 
     /// Computes the rows of a tile in all columns, with the widest tiles that fit.
     #[inline(always)]
     fn strip<V: Vector, const ROWS: usize>(&self, tile: &Tile, ahead: &Ahead) {
         let mut column = 0;
-        while 4 * ROWS + 4 <= V::REGISTERS && column + 4 * V::WIDTH <= self.columns {
-            self.tile::<V, ROWS, 4, false>(tile, ahead, column);
-            column += 4 * V::WIDTH;
+        macro_rules! tile {
+            ($vectors:literal, $partial:literal) => {{
+                self.tile::<V, ROWS, $vectors, $partial>(tile, ahead, column);
+                column += $vectors * V::WIDTH;
+            }};
         }
-        while column + 2 * V::WIDTH <= self.columns {
-            self.tile::<V, ROWS, 2, false>(tile, ahead, column);
-            column += 2 * V::WIDTH;
-        }
-        if column + V::WIDTH <= self.columns {
-            self.tile::<V, ROWS, 1, false>(tile, ahead, column);
-            column += V::WIDTH;
-        }
-        if column < self.columns {
-            self.tile::<V, ROWS, 1, true>(tile, ahead, column);
+        // Tiles of three vectors would straddle the panels unless a vector is a whole one.
+        let (has_four, has_three) = (4 * ROWS + 4 <= V::REGISTERS, V::WIDTH == PANEL);
+        while column < self.columns {
+            let left = self.columns - column;
+            // One vector alone has too few sums to keep the processor busy, so five are three and two.
+            match (left / V::WIDTH, left.div_ceil(V::WIDTH)) {
+                (3, _) | (_, 5 | 6) if has_three => tile!(3, false),
+                (4.., _) if has_four => tile!(4, false),
+                (2.., _) => tile!(2, false),
+                (1, 2) if has_three => tile!(2, true),
+                (1, _) => tile!(1, false),
+                _ => tile!(1, true),
+            }
         }
     }
 
-    /// If `PARTIAL`, the columns end within the one vector.
+    /// If `PARTIAL`, the columns end within the last vector.
     #[inline(always)]
     #[allow(clippy::needless_range_loop, reason = "the loops unroll, so that the sums stay in registers")]
     fn tile<V: Vector, const ROWS: usize, const VECTORS: usize, const PARTIAL: bool>(
@@ -132,8 +132,12 @@ impl Block<'_> {
             };
         }
         macro_rules! read {
-            ($from:expr) => {
-                if PARTIAL { V::read_part($from, self.columns - column) } else { V::read($from) }
+            ($vector:ident, $from:expr) => {
+                if PARTIAL && $vector + 1 == VECTORS {
+                    V::read_part($from, self.columns % V::WIDTH)
+                } else {
+                    V::read($from)
+                }
             };
         }
         let (step, stride, panel_stride) = (self.step, self.rhs_row_stride, self.rhs_panel_stride);
@@ -151,7 +155,7 @@ impl Block<'_> {
         // SAFETY: only `run` leads here, and every access is within what its caller promises.
         unsafe {
             if self.earlier == Earlier::Resume {
-                each!(|r, v| sums[r][v] = read!(self.out.add(at(r, v))));
+                each!(|r, v| sums[r][v] = read!(v, self.out.add(at(r, v))));
             }
             for &Segment { starts, depth, len } in &self.segments[tile.segments.clone()] {
                 let (mut rhs, mut position, mut left) = (first.wrapping_add(depth * stride), 0_usize, len);
@@ -159,7 +163,7 @@ impl Block<'_> {
                     ($step:expr, $stride:expr) => {
                         let mut right = [V::zero(); VECTORS];
                         for v in 0..VECTORS {
-                            right[v] = read!(rhs.add(within(v * V::WIDTH)));
+                            right[v] = read!(v, rhs.add(within(v * V::WIDTH)));
                         }
                         each!(|r, v| sums[r][v] = V::splat(*starts[r].add(position)).fma(right[v], sums[r][v]));
                         (rhs, position, left) = (rhs.wrapping_add($stride), position.wrapping_add($step), left - 1);
@@ -182,16 +186,16 @@ impl Block<'_> {
                 }
             }
             if self.earlier == Earlier::Add {
-                each!(|r, v| sums[r][v] = sums[r][v] + read!(self.out.add(at(r, v))));
+                each!(|r, v| sums[r][v] = sums[r][v] + read!(v, self.out.add(at(r, v))));
             }
             if let Some(scale) = self.scale {
-                each!(|r, v| sums[r][v] = sums[r][v] * read!(scale.add(column + v * V::WIDTH)));
+                each!(|r, v| sums[r][v] = sums[r][v] * read!(v, scale.add(column + v * V::WIDTH)));
             }
             if let Some(bias) = self.bias {
-                each!(|r, v| sums[r][v] = sums[r][v] + read!(bias.add(column + v * V::WIDTH)));
+                each!(|r, v| sums[r][v] = sums[r][v] + read!(v, bias.add(column + v * V::WIDTH)));
             }
             if let Some(residual) = self.residual {
-                each!(|r, v| sums[r][v] = sums[r][v] + read!(residual.add(at(r, v))));
+                each!(|r, v| sums[r][v] = sums[r][v] + read!(v, residual.add(at(r, v))));
             }
             let [low, high] = self.bounds;
             if low > f32::NEG_INFINITY {
@@ -200,23 +204,17 @@ impl Block<'_> {
             if high < f32::INFINITY {
                 each!(|r, v| sums[r][v] = sums[r][v].at_most(V::splat(high)));
             }
-            let (out, offsets, left) = (self.out.add(column), tile.offsets, self.columns - column);
+            let (out, offsets, left) = (self.out.add(column), tile.offsets, self.columns % V::WIDTH);
             each!(|r, v| match out.add(offsets[r] + v * V::WIDTH) {
-                to if PARTIAL => sums[r][v].write_part(to, left),
+                to if PARTIAL && v + 1 == VECTORS => sums[r][v].write_part(to, left),
                 to => sums[r][v].write(to),
             });
         }
     }
 }
 
-vectorised! {
-    fn strip<const ROWS: usize>(block: &Block, tile: &Tile, ahead: &Ahead) {
+widest! {
+    fn strip<const ROWS: usize>(block: &Block, tile: &Tile, ahead: &Ahead) if (block.columns >= PANEL) {
         block.strip::<V, ROWS>(tile, ahead);
     }
-}
-
-#[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "avx512f")]
-fn strip_avx512<const ROWS: usize>(block: &Block, tile: &Tile, ahead: &Ahead) {
-    block.strip::<crate::simd::Avx512, ROWS>(tile, ahead);
 }

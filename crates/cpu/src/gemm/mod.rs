@@ -15,9 +15,9 @@ use std::ops::Range;
 pub(crate) use driver::{BLOCK_DEPTH, FEW_ROWS, Target, multiply};
 pub(crate) use kernel::{Segment, TILE_ROWS};
 pub(crate) use left::{Lhs, Tiles};
-pub(crate) use pack::PANEL;
 pub use pack::Packed;
 use pack::Panels;
+pub(crate) use pack::{Line, PANEL};
 
 use crate::pool::Disjoint;
 use crate::simd::vectorised;
@@ -166,6 +166,36 @@ pub fn matmul(pool: &Pool, lhs: Matrix, rhs: Rhs, epilogue: &Epilogue, out: &mut
         }
     }
     epilogue.apply(out);
+}
+
+impl Packed {
+    /// How many of the first `known` columns of a left side [`Packed::begin`] can multiply before the others.
+    pub fn early_depth(&self, known: usize) -> usize {
+        driver::pause_within(self.matrix(0).shape()[0], known)
+    }
+
+    /// Writes to `sums` the product of the first [`Packed::early_depth`] columns of a left side.
+    pub fn begin(&self, pool: &Pool, early: Matrix, sums: &mut [f32]) {
+        assert!(early.columns > 0 && self.early_depth(early.columns) == early.columns);
+        self.multiply_from(pool, early, 0, &Epilogue::default(), sums);
+    }
+
+    /// Turns the `sums` of the first `early_depth` columns of `lhs` into what [`matmul`] gives, bit for bit.
+    pub fn finish(&self, pool: &Pool, lhs: Matrix, early_depth: usize, epilogue: &Epilogue, sums: &mut [f32]) {
+        assert!(self.early_depth(early_depth) == early_depth && lhs.columns == self.matrix(0).shape()[0]);
+        self.multiply_from(pool, lhs, early_depth, epilogue, sums);
+    }
+
+    fn multiply_from(&self, pool: &Pool, lhs: Matrix, start: usize, epilogue: &Epilogue, out: &mut [f32]) {
+        let (rhs, columns) = (self.matrix(0), self.matrix(0).shape()[1]);
+        assert_eq!(lhs.rows * columns, out.len(), "the shapes of a product must agree");
+        epilogue.check(columns, out.len());
+        if start == lhs.columns {
+            return epilogue.apply(out);
+        }
+        let target = Target { out: &Disjoint::new(out), first_column: 0, epilogue };
+        driver::multiply_from(pool, &Dense { matrix: lhs, out_stride: columns }, rhs, start, &target);
+    }
 }
 
 vectorised! {

@@ -15,7 +15,7 @@ pub(crate) const PANEL: usize = 2 * LANES;
 pub(crate) struct Line(pub [f32; PANEL]);
 
 impl Line {
-    pub(super) const ZERO: Self = Self([0.0; PANEL]);
+    pub(crate) const ZERO: Self = Self([0.0; PANEL]);
 }
 
 /// A right-hand side rearranged once for many products.

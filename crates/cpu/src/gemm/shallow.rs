@@ -3,7 +3,7 @@
 
 use super::Matrix;
 use super::pack::{Line, PANEL, pack};
-use crate::simd::{LANES, Simd, Vector, vectorised};
+use crate::simd::{Vector, widest};
 
 const MAX_DEPTH: usize = 4;
 /// A result of at most this many values is still in the nearest cache for the epilogue.
@@ -20,16 +20,17 @@ pub(super) fn multiply(lhs: Matrix, rhs: Matrix, out: &mut [f32]) {
     kernels[rhs.rows - 1](lhs, &lines, rhs.columns, out);
 }
 
+/// The vector of sums from `column` on within a panel.
 #[inline(always)]
-fn sums<V: Simd, const DEPTH: usize>(left: &[V; DEPTH], panel: &[Line; DEPTH]) -> [V; 2] {
-    let mut sums = [V::zero(); 2];
+fn sums<V: Vector, const DEPTH: usize>(left: &[V; DEPTH], panel: &[Line; DEPTH], column: usize) -> V {
+    let mut sums = V::zero();
     for (left, Line(right)) in left.iter().zip(panel) {
-        sums = [left.fma(V::load(right), sums[0]), left.fma(V::load(&right[LANES..]), sums[1])];
+        sums = left.fma(V::load(&right[column..]), sums);
     }
     sums
 }
 
-vectorised! {
+widest! {
     fn rows<const DEPTH: usize>(lhs: Matrix, lines: &[Line], columns: usize, out: &mut [f32]) {
         let panels = lines.as_chunks::<DEPTH>().0;
         for (row, out) in out.chunks_exact_mut(columns).enumerate() {
@@ -39,13 +40,13 @@ vectorised! {
             }
             let (whole, rest) = out.as_chunks_mut::<PANEL>();
             for (out, panel) in whole.iter_mut().zip(panels) {
-                let [low, high] = sums(&left, panel);
-                low.store(out);
-                high.store(&mut out[LANES..]);
+                for column in (0..PANEL).step_by(V::WIDTH) {
+                    sums(&left, panel, column).store(&mut out[column..]);
+                }
             }
             if let Some(panel) = panels.get(whole.len()) {
-                for (out, sum) in rest.chunks_mut(LANES).zip(sums(&left, panel)) {
-                    sum.store_some(out);
+                for (index, out) in rest.chunks_mut(V::WIDTH).enumerate() {
+                    sums(&left, panel, index * V::WIDTH).store_some(out);
                 }
             }
         }

@@ -1,4 +1,4 @@
-//! Vectors of `f32`: eight lanes on AVX2, on NEON or as a plain array, and sixteen on AVX-512 for products alone.
+//! Vectors of `f32`: eight lanes on AVX2, on NEON or as a plain array, and sixteen on AVX-512.
 
 mod abreast;
 #[cfg(target_arch = "aarch64")]
@@ -19,6 +19,8 @@ pub(crate) use portable::Portable;
 pub(crate) use x86::{Avx2, Avx512};
 
 pub(crate) const LANES: usize = 8;
+/// Floats in a cache line.
+pub(crate) const LINE: usize = 16;
 
 /// Defines functions whose bodies are compiled once for each instruction set, with `V` naming the vector type,
 /// and chosen between at run time. Helpers that take a `V` must be `#[inline(always)]` to share its features.
@@ -54,10 +56,49 @@ macro_rules! vectorised {
 }
 pub(crate) use vectorised;
 
+/// Like [`vectorised`], but `V` has sixteen lanes on AVX-512, if a condition written before the body holds. No result
+/// may depend on the width, so what goes across lanes uses the type `Eight`.
+macro_rules! widest {
+    ($(
+        $(#[$meta:meta])*
+        $vis:vis fn $name:ident $(<$(const $generic:ident: usize),+>)? ($($arg:ident: $ty:ty),* $(,)?)
+        $(if ($condition:expr))? $body:block
+    )*) => {$(
+        $(#[$meta])*
+        $vis fn $name $(<$(const $generic: usize),+>)? ($($arg: $ty),*) {
+            #[cfg(target_arch = "x86_64")]
+            #[target_feature(enable = "avx512f")]
+            fn avx512 $(<$(const $generic: usize),+>)? ($($arg: $ty),*) {
+                #[allow(dead_code)]
+                type V = $crate::simd::Avx512;
+                #[allow(dead_code)]
+                type Eight = $crate::simd::Avx2;
+                $body
+            }
+            $crate::simd::vectorised! {
+                fn narrower $(<$(const $generic: usize),+>)? ($($arg: $ty),*) {
+                    #[allow(dead_code)]
+                    type Eight = V;
+                    $body
+                }
+            }
+            #[cfg(target_arch = "x86_64")]
+            if $($condition &&)? $crate::simd::has_avx512() {
+                // SAFETY: the processor has the features.
+                return unsafe { avx512 $(::<$($generic),+>)? ($($arg),*) };
+            }
+            narrower $(::<$($generic),+>)? ($($arg),*)
+        }
+    )*};
+}
+pub(crate) use widest;
+
 #[cfg(test)]
 thread_local! {
     /// Lets a test run the portable kernels on a processor that has better ones.
     pub(crate) static FORCE_PORTABLE: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
+    /// Lets a test do without AVX-512.
+    pub(crate) static FORCE_EIGHT_LANES: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
 }
 
 #[cfg(target_arch = "x86_64")]
@@ -77,7 +118,16 @@ pub(crate) fn has_avx512() -> bool {
     static IS_ON: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| {
         is_x86_feature_detected!("avx512f") && std::env::var_os("TENSORFERRY_AVX512").is_none_or(|value| value != "0")
     });
+    #[cfg(test)]
+    if FORCE_EIGHT_LANES.get() {
+        return false;
+    }
     *IS_ON && has_avx2()
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+pub(crate) fn has_avx512() -> bool {
+    false
 }
 
 /// Calls `work`, compiled for the processor's wider vectors as well. That only reaches what is inlined into it, so
@@ -163,6 +213,43 @@ pub(crate) trait Vector:
     fn zero() -> Self {
         Self::splat(0.0)
     }
+
+    #[inline(always)]
+    fn load(from: &[f32]) -> Self {
+        // SAFETY: the slicing checks the length.
+        unsafe { Self::read(from[..Self::WIDTH].as_ptr()) }
+    }
+
+    #[inline(always)]
+    fn store(self, to: &mut [f32]) {
+        // SAFETY: the slicing checks the length.
+        unsafe { self.write(to[..Self::WIDTH].as_mut_ptr()) }
+    }
+
+    /// Stores as many lanes as fit.
+    #[inline(always)]
+    fn store_some(self, to: &mut [f32]) {
+        if to.len() >= Self::WIDTH {
+            return self.store(to);
+        }
+        // SAFETY: the slice is shorter than a vector.
+        unsafe { self.write_part(to.as_mut_ptr(), to.len()) }
+    }
+
+    /// Where the vectors start that cover `len` values, at least a vector's worth. The last may overlap the one before.
+    #[inline(always)]
+    fn starts(len: usize) -> impl Iterator<Item = usize> {
+        assert!(len >= Self::WIDTH);
+        (0..len.div_ceil(Self::WIDTH)).map(move |index| (index * Self::WIDTH).min(len - Self::WIDTH))
+    }
+
+    /// A bit for each lane that is not zero, NaN included.
+    #[inline(always)]
+    fn nonzero_lanes(self) -> u64 {
+        // SAFETY: a vector is its lanes and nothing else.
+        let lanes = unsafe { std::slice::from_raw_parts((&raw const self).cast::<f32>(), Self::WIDTH) };
+        lanes.iter().enumerate().fold(0, |bits, (i, &lane)| bits | u64::from(lane != 0.0) << i)
+    }
 }
 
 /// What the other element-wise functions need as well.
@@ -183,18 +270,6 @@ pub(crate) trait Simd: Elementwise {
     fn to_array(self) -> [f32; LANES];
     fn transpose(rows: [Self; LANES]) -> [Self; LANES];
 
-    #[inline(always)]
-    fn load(from: &[f32]) -> Self {
-        // SAFETY: the slicing checks the length.
-        unsafe { Self::read(from[..LANES].as_ptr()) }
-    }
-
-    #[inline(always)]
-    fn store(self, to: &mut [f32]) {
-        // SAFETY: the slicing checks the length.
-        unsafe { self.write(to[..LANES].as_mut_ptr()) }
-    }
-
     /// Loads up to eight values and fills the other lanes.
     #[inline(always)]
     fn load_or(from: &[f32], fill: f32) -> Self {
@@ -205,16 +280,6 @@ pub(crate) trait Simd: Elementwise {
         let part = unsafe { Self::read_part(from.as_ptr(), from.len()) };
         let lanes = Self::from_array([0.0, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0]);
         lanes.if_below(Self::splat(from.len() as i32 as f32), part, Self::splat(fill))
-    }
-
-    /// Stores as many lanes as fit.
-    #[inline(always)]
-    fn store_some(self, to: &mut [f32]) {
-        if to.len() >= LANES {
-            return self.store(to);
-        }
-        // SAFETY: the slice is shorter than a vector.
-        unsafe { self.write_part(to.as_mut_ptr(), to.len()) }
     }
 
     #[inline(always)]

@@ -44,6 +44,12 @@ impl Vector for Avx2 {
     }
 
     #[inline(always)]
+    fn nonzero_lanes(self) -> u64 {
+        // SAFETY: a vector exists only on processors with its instructions.
+        unsafe { _mm256_movemask_ps(_mm256_cmp_ps::<_CMP_NEQ_UQ>(self.0, _mm256_setzero_ps())) as u64 }
+    }
+
+    #[inline(always)]
     unsafe fn read_part(from: *const f32, count: usize) -> Self {
         wrap!(_mm256_maskload_ps(
             from,
@@ -154,6 +160,12 @@ impl Vector for Avx512 {
     }
 
     #[inline(always)]
+    fn nonzero_lanes(self) -> u64 {
+        // SAFETY: a vector exists only on processors with its instructions.
+        unsafe { _mm512_cmp_ps_mask::<_CMP_NEQ_UQ>(self.0, _mm512_setzero_ps()).into() }
+    }
+
+    #[inline(always)]
     unsafe fn read_part(from: *const f32, count: usize) -> Self {
         wrap!(_mm512_maskz_loadu_ps((1 << count) - 1, from))
     }
@@ -162,6 +174,36 @@ impl Vector for Avx512 {
     unsafe fn write_part(self, to: *mut f32, count: usize) {
         // SAFETY: the caller's promise.
         unsafe { _mm512_mask_storeu_ps(to, (1 << count) - 1, self.0) }
+    }
+}
+
+impl Elementwise for Avx512 {
+    #[inline(always)]
+    fn if_below(self, bound: Self, then: Self, otherwise: Self) -> Self {
+        wrap!(_mm512_mask_blend_ps(_mm512_cmp_ps_mask::<_CMP_LT_OQ>(self.0, bound.0), otherwise.0, then.0))
+    }
+
+    #[inline(always)]
+    fn abs(self) -> Self {
+        wrap!(_mm512_abs_ps(self.0))
+    }
+
+    #[inline(always)]
+    fn sqrt(self) -> Self {
+        wrap!(_mm512_sqrt_ps(self.0))
+    }
+
+    #[inline(always)]
+    fn times_sign(self, sign: Self) -> Self {
+        wrap!({
+            let sign = _mm512_and_si512(_mm512_castps_si512(sign.0), _mm512_set1_epi32(i32::MIN));
+            _mm512_castsi512_ps(_mm512_xor_si512(_mm512_castps_si512(self.0), sign))
+        })
+    }
+
+    #[inline(always)]
+    fn bits_to_exponent(self) -> Self {
+        wrap!(_mm512_castsi512_ps(_mm512_slli_epi32::<23>(_mm512_castps_si512(self.0))))
     }
 }
 

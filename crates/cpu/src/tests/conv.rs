@@ -38,6 +38,7 @@ fn check_forward(conv: &Conv, input: &[f32], extras: Extras) {
     let expected =
         written(conv.output_len(), |out| f64::conv(Pool::serial(), conv, &widen(input), &widen(&filter), out));
     let sizes = [conv.out_channels, conv.filter_len() / conv.out_channels * slack(conv)];
+    assert_same_at_each_width(expected.len(), |pool, out| f32::conv(pool, conv, input, &filter, out));
     on_each_backend(|pool| {
         let packed = PackedFilter::new(pool, conv, &filter);
         check_epilogue(&expected, sizes, extras, |epilogue, out| {
@@ -51,7 +52,11 @@ fn check_forward(conv: &Conv, input: &[f32], extras: Extras) {
 fn check_gradients(conv: &Conv) {
     let [input, filter, gradient] =
         [conv.input_len(), conv.filter_len(), conv.output_len()].map(|len| noise(len, len as u64));
-    let [wide_input, wide_filter, wide_gradient] = [&input, &filter, &gradient].map(|values| widen(values));
+    check_gradients_from(conv, &input, &filter, &gradient);
+}
+
+fn check_gradients_from(conv: &Conv, input: &[f32], filter: &[f32], gradient: &[f32]) {
+    let [wide_input, wide_filter, wide_gradient] = [input, filter, gradient].map(widen);
     let serial = Pool::serial();
     let output = written(gradient.len(), |out| f64::conv(serial, conv, &wide_input, &wide_filter, out));
     let of_input =
@@ -62,10 +67,12 @@ fn check_gradients(conv: &Conv) {
     let dot = |a: &[f64], b: &[f64]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f64>();
     assert!((dot(&output, &wide_gradient) - dot(&of_input, &wide_input)).abs() < 1e-8);
     assert!((dot(&output, &wide_gradient) - dot(&of_filter, &wide_filter)).abs() < 1e-8);
+    assert_same_at_each_width(input.len(), |pool, out| f32::conv_input_gradient(pool, conv, gradient, filter, out));
+    assert_same_at_each_width(filter.len(), |pool, out| f32::conv_filter_gradient(pool, conv, input, gradient, out));
     on_each_backend(|pool| {
-        let actual = written(input.len(), |out| f32::conv_input_gradient(pool, conv, &gradient, &filter, out));
+        let actual = written(input.len(), |out| f32::conv_input_gradient(pool, conv, gradient, filter, out));
         assert_close(&actual, &of_input, conv.window.taps() * conv.out_channels * slack(conv));
-        let actual = written(filter.len(), |out| f32::conv_filter_gradient(pool, conv, &input, &gradient, out));
+        let actual = written(filter.len(), |out| f32::conv_filter_gradient(pool, conv, input, gradient, out));
         assert_close(&actual, &of_filter, conv.window.output_pixels());
     });
 }
@@ -142,4 +149,61 @@ fn a_huge_dilation_allocates_no_padding() {
     (conv.window.dilation, conv.window.padding) = ([1, 1 << 24, 1 << 24], [0, 1 << 24, 1 << 24]);
     check_forward(&conv, &noise(conv.input_len(), 1), Extras::default());
     check_gradients(&conv);
+}
+
+/// Noise of which about one value in ten is left.
+fn sparse_noise(len: usize) -> Vec<f32> {
+    noise(len, 5).into_iter().zip(noise(len, 6)).map(|(value, lot)| if lot > 0.8 { value } else { 0.0 }).collect()
+}
+
+#[test]
+fn gradients_that_are_mostly_zeros() {
+    let strategy = (prop_oneof![Just(3), Just(5)], [10..40_usize, 10..40], 0..4_usize, 1..5_usize, 20..90_usize);
+    check(16, strategy, |(size, [height, width], padding, slices, outputs)| {
+        let channels = [16 * slices, outputs];
+        let pixels = square(size, [1, height, width], padding, channels).window.output_pixels();
+        let conv = square(size, [1024_usize.div_ceil(pixels), height, width], padding, channels);
+        let gradient = sparse_noise(conv.output_len());
+        assert!(crate::conv::skips_zeros(&conv, &gradient));
+        check_gradients_from(&conv, &noise(conv.input_len(), 1), &noise(conv.filter_len(), 2), &gradient);
+    });
+}
+
+#[test]
+fn zeros_in_a_gradient_hide_no_nan() {
+    let conv = square(3, [1, 34, 34], 0, [16, 16]);
+    let (mut input, mut filter) = (noise(conv.input_len(), 1), noise(conv.filter_len(), 2));
+    (input[(5 * 34 + 5) * 16], filter[0]) = (f32::INFINITY, f32::NAN);
+    let gradient = vec![0.0; conv.output_len()];
+    let of_filter =
+        written(filter.len(), |out| f32::conv_filter_gradient(Pool::serial(), &conv, &input, &gradient, out));
+    assert!(of_filter.iter().enumerate().all(|(i, x)| x.is_nan() == (i / 16 % 16 == 0)));
+    let of_input = written(input.len(), |out| f32::conv_input_gradient(Pool::serial(), &conv, &gradient, &filter, out));
+    assert!(of_input[0].is_nan() && of_input[1] == 0.0);
+}
+
+#[test]
+fn a_small_filter_over_a_large_batch() {
+    check_gradients(&square(5, [11, 28, 28], 2, [1, 20]));
+}
+
+#[test]
+fn an_infinite_weight_meets_the_padding_of_the_input_and_nothing_else() {
+    for (channels, groups) in [(4, 1), (16, 1), (32, 2), (16, 16)] {
+        let conv = Conv { groups, ..square(3, [1, 35, 39], 1, [channels; 2]) };
+        let (ones, mut filter) = (vec![1.0; conv.input_len()], vec![1.0; conv.filter_len()]);
+        filter[0] = f32::INFINITY;
+        let place = |i: usize| (i / channels / 39, i / channels % 39, i % channels);
+        on_each_backend(|pool| {
+            let mut out = written(ones.len(), |out| f32::conv(pool, &conv, &ones, &filter, out));
+            let wide = written(ones.len(), |out| f64::conv(pool, &conv, &widen(&ones), &widen(&filter), out));
+            let is_spoilt = |i| matches!(place(i), (0, _, 0) | (_, 0, 0));
+            assert!((0..out.len()).all(|i| out[i].is_nan() == is_spoilt(i) && wide[i].is_nan() == is_spoilt(i)));
+            let packed = PackedFilter::new(pool, &conv, &filter);
+            assert!(!conv.run_packed(pool, &ones, &packed, &Epilogue::default(), &mut out));
+            f32::conv_input_gradient(pool, &conv, &ones, &filter, &mut out);
+            let is_reached = |i| matches!(place(i), (..34, ..38, 0));
+            assert!((0..out.len()).all(|i| !out[i].is_nan() && out[i].is_infinite() == is_reached(i)));
+        });
+    }
 }

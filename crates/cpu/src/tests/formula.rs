@@ -21,6 +21,19 @@ fn sources_broadcast_across_blocks_and_threads() {
 }
 
 #[test]
+fn parts_of_an_array_are_read_in_place() {
+    check(40, [1..60_usize, 1..1500], |[rows, len]| {
+        let whole = noise(rows * 3 * len, 1);
+        let sources = [0, 2].map(|part| Source::Runs { values: &whole[part * len..], len, stride: 3 * len });
+        let expected = whole.chunks(3 * len).flat_map(|row| (0..len).map(|i| row[i] - row[2 * len + i]));
+        on_each_backend(|pool| {
+            let out = written(rows * len, |out| evaluate(pool, &sources, &[(Function::Sub, [0, 1])], 1, out));
+            assert!(out.into_iter().eq(expected.clone()));
+        });
+    });
+}
+
+#[test]
 fn row_functions_and_what_follows_from_them() {
     check(60, [1..40_usize, 1..700], |[rows, len]| {
         let (x, gain) = (noise(rows * len, 1), noise(len, 2));
@@ -44,6 +57,10 @@ fn row_functions_and_what_follows_from_them() {
             x.iter().zip(&gain).map(|pair| weight(pair) / total + sum).collect::<Vec<_>>()
         };
         let expected: Vec<_> = widen(&x).chunks(len).flat_map(row).collect();
+        assert_same_at_each_width(x.len(), |pool, out| {
+            out.copy_from_slice(&x);
+            evaluate(pool, &sources, &steps, len, out);
+        });
         on_each_backend(|pool| {
             let mut out = x.clone();
             evaluate(pool, &sources, &steps, len, &mut out);

@@ -40,7 +40,7 @@ fn check_product([m, k, n]: [usize; 3], layouts: [u8; 2], extras: Extras) {
 
 #[test]
 fn small_products_of_every_layout() {
-    check(600, ([0..20_usize, 0..40, 0..50], [0..3_u8, 0..3], extras()), |(shape, layouts, extras)| {
+    check(900, ([0..20_usize, 0..40, 0..120], [0..3_u8, 0..3], extras()), |(shape, layouts, extras)| {
         check_product(shape, layouts, extras);
     });
 }
@@ -64,6 +64,28 @@ fn large_and_skinny_products() {
 fn few_rows_by_a_wide_matrix() {
     check(20, ([1..14_usize, 1..560, 1000..1100], 0..3_u8, extras()), |(shape, layout, extras)| {
         check_product(shape, [layout, 0], extras);
+    });
+}
+
+#[test]
+fn a_product_in_two_parts_has_the_same_bits() {
+    let depth = prop_oneof![1..40_usize, 500..1600_usize];
+    check(120, ([1..20_usize, 1..70], depth, 1..=8_usize, extras()), |([m, n], k, eighths, extras)| {
+        let (a, b) = (noise(m * k, 1), noise(k * n, 2));
+        let expected = written(m * n, |out| {
+            f64::matmul(Pool::serial(), Matrix::new(&widen(&a), m, k), Matrix::new(&widen(&b), k, n), out);
+        });
+        let (a, known) = (Matrix::new(&a, m, k), (k * eighths).div_ceil(8));
+        on_each_backend(|pool| {
+            let packed = Packed::new(pool, Matrix::new(&b, k, n));
+            let early = packed.early_depth(known);
+            assert!(early <= known && 2 * early >= known);
+            check_epilogue(&expected, [n, k], extras, |epilogue, out| {
+                packed.begin(pool, a.block(0..m, 0..early), out);
+                packed.finish(pool, a, early, epilogue, out);
+                assert!(*out == written(m * n, |whole| matmul(pool, a, (&packed).into(), epilogue, whole)));
+            });
+        });
     });
 }
 

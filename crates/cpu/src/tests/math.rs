@@ -46,3 +46,16 @@ fn softmaxes_match_double_precision() {
         }
     });
 }
+
+#[test]
+fn the_width_of_the_vectors_changes_no_bit() {
+    check(60, 1..300_usize, |len| {
+        let row: Vec<f32> = noise(len, 1).iter().map(|x| x * 9.0).collect();
+        for kernel in [math::exp, math::sigmoid, math::tanh, math::erf, math::softmax] {
+            assert_same_at_each_width(len, |_, out| {
+                out.copy_from_slice(&row);
+                kernel(out);
+            });
+        }
+    });
+}

@@ -10,7 +10,7 @@ mod pooling;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
-use crate::simd::FORCE_PORTABLE;
+use crate::simd::{FORCE_EIGHT_LANES, FORCE_PORTABLE};
 use crate::{Activation, Epilogue, Pool, Window};
 
 /// Runs `test` on the same `cases` draws every time.
@@ -29,12 +29,30 @@ fn check<S: Strategy>(cases: u32, strategy: S, test: impl Fn(S::Value)) {
     TestRunner::new(config).run(&strategy, run).unwrap();
 }
 
-/// Runs `test` with the best kernels on three threads, and with the portable ones on this thread.
+/// Runs `test` with the best kernels on three threads, and with each lesser kind on this thread.
 fn on_each_backend(test: impl Fn(&Pool)) {
     test(&Pool::new(3));
+    if crate::simd::has_avx512() {
+        with_eight_lanes(|| test(Pool::serial()));
+    }
     FORCE_PORTABLE.set(true);
     test(Pool::serial());
     FORCE_PORTABLE.set(false);
+}
+
+fn with_eight_lanes<R>(work: impl FnOnce() -> R) -> R {
+    FORCE_EIGHT_LANES.set(true);
+    let result = work();
+    FORCE_EIGHT_LANES.set(false);
+    result
+}
+
+/// Checks that `kernel` writes the same bits with the widest vectors on three threads as with eight lanes on one.
+#[track_caller]
+fn assert_same_at_each_width(len: usize, kernel: impl Fn(&Pool, &mut [f32])) {
+    let wide = written(len, |out| kernel(&Pool::new(3), out));
+    let narrow = with_eight_lanes(|| written(len, |out| kernel(Pool::serial(), out)));
+    assert!(wide.iter().map(|x| x.to_bits()).eq(narrow.iter().map(|x| x.to_bits())));
 }
 
 /// Values spread over (-1, 1).

@@ -18,7 +18,7 @@ fn members(window: &Window, channels: usize) -> Vec<Vec<usize>> {
 
 #[test]
 fn pools_and_their_gradients() {
-    check(100, (windows(), 1..40_usize), |(window, channels)| {
+    check(100, (windows(), prop_oneof![3 => 1..40_usize, 1 => Just(32)]), |(window, channels)| {
         let (pool, members) = (Pool::new(3), members(&window, channels));
         // Rounding makes ties, which go to the first.
         let input: Vec<_> = noise(window.input_pixels() * channels, 1).iter().map(|x| (x * 4.0).round()).collect();
@@ -56,4 +56,19 @@ fn sums_over_channels() {
             assert!((squares[channel] - square).abs() <= 1e-6 * square);
         }
     });
+}
+
+#[test]
+fn a_nan_takes_the_gradient_at_the_first_tap_only() {
+    let (size, ones) = ([1, 2, 2], [1; 3]);
+    let window = Window { batch: 1, input: size, output: ones, size, stride: ones, dilation: ones, padding: [0; 3] };
+    for (pixels, winner) in [([f32::NAN, 1.0, 3.0, 2.0], 0), ([1.0, f32::NAN, 3.0, 2.0], 2)] {
+        for channels in [1, 11, 16] {
+            let input: Vec<_> = pixels.iter().flat_map(|&x| vec![x; channels]).collect();
+            let gradient = vec![1.0; channels];
+            let out =
+                written(input.len(), |out| f32::max_pool_gradient(Pool::serial(), &window, &input, &gradient, out));
+            assert!(out.iter().enumerate().all(|(i, &x)| x == f32::from(i / channels == winner)));
+        }
+    }
 }

@@ -241,6 +241,8 @@ pub fn pools_and_batch_norms(gpu: &'static Gpu) {
             ];
             let y = check(gpu, "MaxPool", std::slice::from_ref(&x), &attrs);
             check(gpu, "MaxPoolGrad", &[x.clone(), y.clone(), sample(y.shape())], &attrs);
+            let with_nan = check(gpu, "Sqrt", std::slice::from_ref(&x), &[]);
+            check(gpu, "MaxPoolGrad", &[with_nan, y.clone(), sample(y.shape())], &attrs);
             check(gpu, "AvgPool", std::slice::from_ref(&x), &attrs);
             check(gpu, "AvgPoolGrad", &[sizes(&x), sample(y.shape())], &attrs);
         }
