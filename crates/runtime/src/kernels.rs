@@ -43,6 +43,7 @@ impl Kernel {
         })
     }
 
+    #[inline]
     pub fn run(&self, host: &dyn Host, args: &mut [Tensor]) -> Result<Outputs> {
         let outputs = guarded(|| self.op.cpu(&mut Cpu::new(&self.node, args, host)))?;
         match (outputs.len(), self.outputs.len()) {

@@ -88,6 +88,12 @@ impl DType {
         matches!(self, Self::QI8 | Self::QU8 | Self::QI16 | Self::QU16 | Self::QI32)
     }
 
+    /// Whether gradients flow through tensors of this type.
+    #[doc(hidden)]
+    pub fn is_differentiable(self) -> bool {
+        self.is_float() || self.is_complex() || self.is_opaque()
+    }
+
     /// True for resources and variants, whose elements are [`Opaque`](crate::Opaque).
     pub fn is_opaque(self) -> bool {
         matches!(self, Self::Resource | Self::Variant)

@@ -70,16 +70,19 @@ pub trait Element: Storage {
 macro_rules! plain_storage {
     ($($type:ty),*) => {$(
         impl Storage for $type {
+            #[inline]
             fn holds(dtype: DType) -> bool {
                 dtype.size() == Some(size_of::<Self>())
             }
             fn into_buffer(values: Vec<Self>) -> Buffer {
                 Buffer::plain(values)
             }
+            #[inline]
             fn slice(buffer: &Buffer, at: Range<usize>) -> Option<&[Self]> {
                 let bytes = &buffer.bytes()[at.start * size_of::<Self>()..at.end * size_of::<Self>()];
                 bytemuck::try_cast_slice(bytes).ok()
             }
+            #[inline]
             fn slice_mut(buffer: &mut Buffer, at: Range<usize>) -> Option<&mut [Self]> {
                 let bytes = &mut buffer.bytes_mut()?[at.start * size_of::<Self>()..at.end * size_of::<Self>()];
                 bytemuck::try_cast_slice_mut(bytes).ok()

@@ -7,15 +7,28 @@ use std::sync::{Mutex, PoisonError};
 use crate::buffer::PlainVec;
 
 /// Smaller buffers are cleared faster than they are looked up.
-pub(crate) const MIN_BYTES: usize = 32 << 10;
+pub(crate) const MIN_BYTES: usize = 8 << 10;
 /// The most that waits for reuse. The buffers freed longest ago make room.
 const MAX_IDLE_BYTES: usize = 64 << 20;
-const MAX_IDLE_BUFFERS: usize = 16;
+const MAX_IDLE_BUFFERS: usize = 32;
 /// Contents start on a cache line, so that no vector access straddles two.
 const ALIGNMENT: usize = 64;
 
-/// In the order they were freed.
-static IDLE: Mutex<Vec<Vec<u64>>> = Mutex::new(Vec::new());
+static IDLE: Mutex<Idle> = Mutex::new(Idle { buffers: Vec::new(), bytes: 0 });
+
+struct Idle {
+    /// In the order they were freed.
+    buffers: Vec<Vec<u64>>,
+    bytes: usize,
+}
+
+impl Idle {
+    fn remove(&mut self, index: usize) -> Vec<u64> {
+        let words = self.buffers.remove(index);
+        self.bytes -= words.bytes().len();
+        words
+    }
+}
 
 pub(crate) struct Recycled {
     words: Vec<u64>,
@@ -30,7 +43,8 @@ impl Recycled {
         let needed = len.checked_add(ALIGNMENT)?.div_ceil(8);
         let idle = {
             let mut idle = IDLE.lock().unwrap_or_else(PoisonError::into_inner);
-            idle.iter().rposition(|words| (needed..=2 * needed).contains(&words.len())).map(|at| idle.remove(at))
+            let fitting = idle.buffers.iter().rposition(|words| (needed..=2 * needed).contains(&words.len()));
+            fitting.map(|index| idle.remove(index))
         };
         let words = idle.or_else(|| bytemuck::try_zeroed_vec(needed).ok())?;
         Some(Self { start: words.as_ptr().addr().wrapping_neg() % ALIGNMENT, words, len })
@@ -53,10 +67,9 @@ impl Drop for Recycled {
             return;
         }
         let mut idle = IDLE.lock().unwrap_or_else(PoisonError::into_inner);
-        idle.push(std::mem::take(&mut self.words));
-        while idle.len() > MAX_IDLE_BUFFERS
-            || idle.iter().map(|words| words.bytes().len()).sum::<usize>() > MAX_IDLE_BYTES
-        {
+        idle.bytes += self.words.bytes().len();
+        idle.buffers.push(std::mem::take(&mut self.words));
+        while idle.buffers.len() > MAX_IDLE_BUFFERS || idle.bytes > MAX_IDLE_BYTES {
             idle.remove(0);
         }
     }
@@ -78,6 +91,8 @@ mod tests {
         assert_eq!(reused.as_slice::<f32>().unwrap(), [1.0; 40_001]);
         assert_eq!(fresh.as_slice::<f32>().unwrap(), [0.0; 40_001]);
         drop((0..40).map(|_| make(10_000)).collect::<Vec<_>>());
-        assert_eq!(IDLE.lock().unwrap().len(), MAX_IDLE_BUFFERS);
+        let idle = IDLE.lock().unwrap();
+        assert_eq!(idle.buffers.len(), MAX_IDLE_BUFFERS);
+        assert_eq!(idle.bytes, idle.buffers.iter().map(|words| 8 * words.len()).sum());
     }
 }

@@ -168,18 +168,21 @@ impl Tensor {
     }
 
     /// The elements. Not free for `bool`, so call it outside loops.
+    #[inline]
     pub fn as_slice<T: Element>(&self) -> Result<&[T]> {
         self.check_element(T::DTYPE)?;
         self.raw()
     }
 
     /// The elements for writing, after copying them if another tensor shares them.
+    #[inline]
     pub fn as_slice_mut<T: Element>(&mut self) -> Result<&mut [T]> {
         self.check_element(T::DTYPE)?;
         self.raw_mut()
     }
 
     /// The elements as any type that can hold them.
+    #[inline]
     pub fn raw<T: Storage>(&self) -> Result<&[T]> {
         self.buffer.bring_to_host()?;
         let values = match T::holds(self.dtype) {
@@ -190,6 +193,7 @@ impl Tensor {
         values.ok_or_else(|| unreadable::<T>(self.dtype))
     }
 
+    #[inline]
     pub fn raw_mut<T: Storage>(&mut self) -> Result<&mut [T]> {
         self.buffer.bring_to_host()?;
         let dtype = self.dtype;
@@ -199,6 +203,14 @@ impl Tensor {
             false => None,
         };
         values.ok_or_else(|| unreadable::<T>(dtype))
+    }
+
+    /// The `float32` elements, and those after them in the tensor that this one is a part of.
+    #[doc(hidden)]
+    pub fn with_following(&self) -> Result<&[f32]> {
+        let own = self.as_slice::<f32>()?;
+        let end = self.buffer.bytes().len() / size_of::<f32>();
+        Ok(if own.is_empty() { own } else { f32::slice(&self.buffer, self.range.start..end).unwrap_or(own) })
     }
 
     /// The elements as little-endian bytes. Fails for strings and handles.
@@ -276,6 +288,7 @@ impl Tensor {
     }
 
     /// Whether both are the very same elements in memory. While a clone is held, they cannot change.
+    #[inline]
     pub fn is_same(&self, other: &Tensor) -> bool {
         Arc::ptr_eq(&self.buffer, &other.buffer)
             && (&self.range, self.dtype, &self.shape) == (&other.range, other.dtype, &other.shape)
@@ -368,6 +381,7 @@ impl Tensor {
     }
 }
 
+#[cold]
 fn unreadable<T>(dtype: DType) -> Error {
     error!("a {dtype} tensor cannot be read as {}", std::any::type_name::<T>())
 }

@@ -14,6 +14,7 @@ use crate::{Detached, Host, Op, Reference, Variable};
 pub type Outputs = SmallVec<[Tensor; 2]>;
 
 /// The result of a kernel with a single output.
+#[inline]
 pub fn one(output: Tensor) -> Result<Outputs> {
     Ok(smallvec::smallvec![output])
 }
@@ -67,6 +68,7 @@ impl<'a> Cpu<'a> {
     }
 
     /// Takes an input away. If nothing else needs it, writing to it happens in place.
+    #[inline]
     pub fn take(&mut self, index: usize) -> Tensor {
         thread_local!(static EMPTY: Tensor = Tensor::vector(Vec::<f32>::new()));
         std::mem::replace(&mut self.inputs[index], EMPTY.with(Tensor::clone))

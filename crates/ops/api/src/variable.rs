@@ -37,6 +37,7 @@ impl Variable {
     }
 
     /// A snapshot: later writes copy the elements if it is still alive.
+    #[inline]
     pub fn read(&self) -> Result<Tensor> {
         self.value.lock().clone().ok_or_else(|| self.uninitialized())
     }

@@ -104,11 +104,11 @@ fn run(cx: &Cx, stages: &[Option<Stage>]) -> Result<Outputs> {
             Some(Stage::Chain(chain)) => {
                 Some(chain.run(cx, &chain.inputs.iter().map(value).collect::<Result<SmallVec<[_; 8]>>>()?)?)
             }
-            Some(Stage::Alone(Member { part, operands }, kernel)) => {
+            Some(Stage::Alone(Member { part, operands, output }, kernel)) => {
                 let mut args = operands.iter().map(|it| value(it).cloned()).collect::<Result<SmallVec<[_; 4]>>>()?;
                 let mut own = Cpu::new(part.node(), &mut args, cx.host);
                 let outputs = kernel.as_ref().map_or(Ok(None), |kernel| kernel.run(cx.gpu, &own))?;
-                outputs.map_or_else(|| part.op().cpu(&mut own), Ok)?.into_iter().next()
+                outputs.map_or_else(|| part.op().cpu(&mut own), Ok)?.into_iter().nth(*output)
             }
         };
         results.push(result);

@@ -13,6 +13,7 @@ pub mod geometry;
 mod gradients;
 mod image;
 mod layout;
+mod lookahead;
 mod lrn;
 mod matmul;
 mod numbers;

@@ -5,6 +5,7 @@ use tensorferry_ops_api::prelude::*;
 
 use crate::cache::Cache;
 use crate::layout::for_each_offset;
+use crate::lookahead::Lookahead;
 use crate::numbers::{Real, cast, convert, dims_of, in_precision, overwrite};
 
 pub(crate) fn register(registry: &mut Registry) {
@@ -24,7 +25,7 @@ struct MatMul {
     flag_names: [&'static str; 2],
     transposed: [bool; 2],
     dtype: DType,
-    packed: Cache<Packed>,
+    kept: Kept,
 }
 
 impl MatMul {
@@ -35,7 +36,7 @@ impl MatMul {
             _ => Batches::Broadcast,
         };
         let transposed = [node.attr(flag_names[0])?, node.attr(flag_names[1])?];
-        Ok(Self { batches, flag_names, transposed, dtype: node.output_ports()?[0].dtype, packed: Cache::default() })
+        Ok(Self { batches, flag_names, transposed, dtype: node.output_ports()?[0].dtype, kept: Kept::default() })
     }
 
     /// The usual case, two `float32` matrices that fit, without the cost of a [`Plan`].
@@ -46,7 +47,8 @@ impl MatMul {
         let lhs = Matrix::new(a.as_slice().ok()?, a_rows, a_columns).transposed_if(self.transposed[0]);
         let [depth, columns] = if self.transposed[1] { [b_columns, b_rows] } else { [b_rows, b_columns] };
         let rhs = (b, [b_rows, b_columns], self.transposed[1]);
-        let fill = |out: &mut [f32]| multiply(cx.pool(), lhs, rhs, &self.packed, &Epilogue::default(), out);
+        let lhs_and_leading = (lhs, Some(a).filter(|_| !self.transposed[0]));
+        let fill = |out: &mut [f32]| multiply(cx.pool(), lhs_and_leading, rhs, &self.kept, &Epilogue::default(), out);
         (lhs.columns() == depth).then(|| overwrite(DType::F32, [lhs.rows(), columns], fill))
     }
 }
@@ -104,7 +106,7 @@ impl Op for MatMul {
         if self.dtype.is_complex() && self.batches != Batches::None {
             (a, b) = (conjugate_if(a, self.transposed[0])?, conjugate_if(b, self.transposed[1])?);
         }
-        one(product(cx.pool(), [&a, &b], self.transposed, Some(&self.packed))?)
+        one(product(cx.pool(), [&a, &b], self.transposed, Some(&self.kept))?)
     }
 }
 
@@ -200,7 +202,7 @@ pub(crate) fn product(
     pool: &Pool,
     operands: [&Tensor; 2],
     transposed: [bool; 2],
-    cache: Option<&Cache<Packed>>,
+    kept: Option<&Kept>,
 ) -> Result<Tensor> {
     let (plan, [a, b], dtype) = (Plan::new(operands, transposed)?, operands, operands[0].dtype());
     if dtype.is_complex() {
@@ -214,25 +216,37 @@ pub(crate) fn product(
             values.iter().flat_map(|value| value.to_le_bytes().into_iter().take(dtype.size().unwrap_or(8))).collect();
         return Tensor::from_bytes(dtype, &plan.shape, bytes.into());
     }
-    if let Some(cache) = cache.filter(|_| dtype == DType::F32 && plan.starts.len() == 1) {
+    if let Some(kept) = kept.filter(|_| dtype == DType::F32 && plan.starts.len() == 1) {
         let (lhs, rhs) = (plan.matrix(a.as_slice()?, 0, 0), (b, plan.stored[1], transposed[1]));
-        return overwrite(dtype, &plan.shape, |out| multiply(pool, lhs, rhs, cache, &Epilogue::default(), out));
+        return overwrite(dtype, &plan.shape, |out| multiply(pool, (lhs, None), rhs, kept, &Epilogue::default(), out));
     }
     in_precision!(dtype, T => overwrite(dtype, &plan.shape, |out| plan.real::<T>(pool, operands, out)))
 }
 
+/// What a product keeps from one call to the next.
+#[derive(Default)]
+pub(crate) struct Kept {
+    packed: Cache<Packed>,
+    lookahead: Lookahead,
+}
+
 /// One product in single precision. Its right side is `weights` as a matrix of these sizes, perhaps transposed.
+/// `leading` is the tensor that holds the first columns of `lhs`, or all of them.
 pub(crate) fn multiply(
     pool: &Pool,
-    lhs: Matrix,
+    (lhs, leading): (Matrix, Option<&Tensor>),
     (weights, [rows, columns], transposed): (&Tensor, [usize; 2], bool),
-    cache: &Cache<Packed>,
+    kept: &Kept,
     epilogue: &Epilogue,
     out: &mut [f32],
 ) -> Result<()> {
     let pack = |values: &[f32]| Packed::new(pool, Matrix::new(values, rows, columns).transposed_if(transposed));
-    if let Some(packed) = (out.len() > lhs.rows()).then(|| cache.get(weights, |_| true, pack)).flatten() {
-        tensorferry_cpu::matmul(pool, lhs, (&*packed).into(), epilogue, out);
+    if let Some(packed) = (out.len() > lhs.rows()).then(|| kept.packed.get(weights, |_| true, pack)).flatten() {
+        let leading = leading.filter(|_| !epilogue.adds_output);
+        match leading.and_then(|leading| kept.lookahead.sums(pool, &packed, leading, out)) {
+            Some(early_depth) => packed.finish(pool, lhs, early_depth, epilogue, out),
+            None => tensorferry_cpu::matmul(pool, lhs, (&*packed).into(), epilogue, out),
+        }
         return Ok(());
     }
     weights.in_passing(|weights| {

@@ -187,7 +187,7 @@ impl Work {
             match *input {
                 Input::Constant(ref value) => self.args.push(value.clone()),
                 Input::Copy(slot) => self.args.extend_from_slice(slots[slot].as_slice()),
-                Input::Move(slot) => self.args.extend(slots[slot].take()),
+                Input::Move(slot) => slots[slot].take().into_iter().for_each(|value| self.args.push(value)),
                 Input::Dead => {}
             }
             self.live.push(self.args.len() > before);
@@ -241,7 +241,7 @@ impl Work {
                     }
                 }
                 self.args.iter().for_each(|arg| self.described.push(arg));
-                self.outputs.extend(kernel.run(host, &mut self.args)?.into_iter().map(Some));
+                kernel.run(host, &mut self.args)?.into_iter().for_each(|value| self.outputs.push(Some(value)));
             }
             Kind::Forward | Kind::Trigger => self.outputs.extend(self.args.drain(..).map(Some)),
             Kind::Switch => {

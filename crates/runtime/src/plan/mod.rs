@@ -170,7 +170,7 @@ impl Plan {
         let mut program = Program::lower(graph, job, &needed, kernel)?;
         untie::untie(&mut program);
         if functions.options().optimize {
-            passes::optimize(&mut program);
+            passes::optimize(&mut program, functions);
         }
         program.check_placeholders(graph, job)?;
         let mut parallel = functions.options().parallel_branches;

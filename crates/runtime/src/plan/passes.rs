@@ -7,8 +7,9 @@ use tensorferry_ops::{Detached, Fact, infer_node};
 use tensorferry_tensor::{DType, Shape, Tensor};
 
 use super::Kind;
-use super::fuse::{fuse, gates, leaky};
+use super::fuse::{fuse, gates, leaky, transposes};
 use super::program::{Border, Program, Source, Task};
+use crate::functions::Functions;
 use crate::kernels::{Kernel, guarded};
 
 /// A folded result may be as large as its inputs together, or this many elements.
@@ -19,14 +20,18 @@ const FOLD_BUDGET_ELEMENTS: usize = 1 << 28;
 const SHARED_CONSTANT_BYTES: usize = 1024;
 
 /// Fusion counts each value's readers, so it needs the dead tasks gone, and leaves more of them behind.
-pub(super) fn optimize(program: &mut Program) {
+pub(super) fn optimize(program: &mut Program, functions: &Functions) {
     let _flush = FlushDenormals::begin();
     simplify(program);
     prune(program);
-    for pass in [gates::bypass_forwards, leaky::read_results, gates::bypass_arithmetic, fuse] {
+    for pass in [gates::bypass_forwards, leaky::read_results, gates::bypass_arithmetic] {
         pass(program);
         prune(program);
     }
+    transposes::fold(program, functions);
+    prune(program);
+    fuse(program, functions.options().device.gpu().is_some());
+    prune(program);
 }
 
 /// One walk that forwards identities, resolves constant branches, folds constants and merges duplicates, since

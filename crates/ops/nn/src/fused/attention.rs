@@ -46,7 +46,7 @@ impl Attention {
         };
         let product = |operand: Operand| {
             let Operand::Member(member) = operand else { return None };
-            let Member { part, operands } = &members[member];
+            let Member { part, operands, .. } = &members[member];
             (Role::of(part.node()) == Some(Role::BatchMatMul)).then_some(())?;
             Some([(operands[0], part.node().attr("adj_x").ok()?), (operands[1], part.node().attr("adj_y").ok()?)])
         };

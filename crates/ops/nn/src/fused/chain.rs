@@ -25,12 +25,25 @@ struct Schedule {
     settings: Vec<(usize, Tensor)>,
     full: Shape,
     row_len: usize,
-    /// Members that are smaller than the result, with their operands. They are computed first, once for each of their
-    /// own elements, and count as further inputs.
-    small: Vec<(usize, Vec<usize>)>,
-    /// The inputs that the formula reads, and how often their elements repeat.
-    sources: Vec<(usize, usize)>,
+    further: Vec<Further>,
+    /// The inputs that the formula reads, the further ones counted after the others.
+    sources: Vec<(usize, Spread)>,
     steps: Vec<Step>,
+}
+
+/// A member that counts as a further input.
+enum Further {
+    /// It is smaller than the result, so it is computed first, once for each of its own elements.
+    Small { member: usize, operands: Vec<usize> },
+    /// It is a part of this input, and is read in place.
+    Part(usize),
+}
+
+/// Which of an input's elements the formula reads.
+#[derive(Clone, Copy)]
+enum Spread {
+    Repeated(usize),
+    Runs { start: usize, len: usize, stride: usize },
 }
 
 /// How often each element repeats when `shape` is broadcast to `full`, if its own axes are adjacent there.
@@ -57,6 +70,8 @@ enum Form {
     Sum,
     /// The sum of the two branches, each masked by the condition, which broadcasts as if it had this shape.
     Select(Shape),
+    /// None: it is these elements of an input.
+    Part(usize, Spread),
 }
 
 /// The shapes of the result and of the condition. That of a `Select` may be a vector that picks rows.
@@ -70,7 +85,7 @@ fn select_shapes(node: &Node, [condition, yes, no]: [&Shape; 3]) -> Option<(Shap
 
 fn resolve(
     cx: &Cpu,
-    Member { part, operands }: &Member,
+    Member { part, operands, output }: &Member,
     earlier: &[Resolved],
     settings: &mut Vec<(usize, Tensor)>,
 ) -> Option<Resolved> {
@@ -87,6 +102,15 @@ fn resolve(
         ("AddN", terms) => {
             let fits = terms.iter().all(|&term| shape_of(term) == shape_of(first));
             return fits.then(|| Resolved { shape: shape_of(first).clone(), form: Form::Sum, rows_of: None });
+        }
+        ("Split", &[Operand::Input(axis), Operand::Input(whole)]) => {
+            settings.push((axis, cx.input(axis).clone()));
+            let (mut shape, count) = (cx.input(whole).shape().clone(), part.node().attr::<usize>("num_split").ok()?);
+            let axis = normalize_axis(cx.input(axis).to_i64().ok()?, shape.rank()).ok()?;
+            shape[axis] = shape[axis].is_multiple_of(count).then(|| shape[axis] / count)?;
+            let len = shape[axis..].iter().product();
+            let runs = Spread::Runs { start: output * len, len, stride: count * len };
+            return Some(Resolved { shape, form: Form::Part(whole, runs), rows_of: None });
         }
         _ => {}
     }
@@ -132,24 +156,33 @@ impl Schedule {
         let full = Some(resolved.last()?.shape.clone()).filter(|full| full.elements() > 0)?;
         let shapes: Vec<_> = cx.inputs().iter().map(|input| input.shape().clone()).collect();
         let mut plan =
-            Self { shapes, settings, full, row_len: 1, small: Vec::new(), sources: Vec::new(), steps: Vec::new() };
+            Self { shapes, settings, full, row_len: 1, further: Vec::new(), sources: Vec::new(), steps: Vec::new() };
 
         // Where each member's result is: among the inputs, or among the steps.
         let (mut places, mut all_shapes, mut steps) = (Vec::<Operand>::new(), plan.shapes.clone(), Vec::new());
-        let mut conditions = HashMap::new();
+        let (mut conditions, mut parts) = (HashMap::new(), HashMap::new());
         for (index, Resolved { shape, form, rows_of }) in resolved.into_iter().enumerate() {
             let place = |operand| if let Operand::Member(member) = operand { places[member] } else { operand };
-            let input =
-                |&operand: &Operand| if let Operand::Input(input) = place(operand) { Some(input) } else { None };
+            let input = |&operand: &Operand| match place(operand) {
+                Operand::Input(input) if !parts.contains_key(&input) => Some(input),
+                _ => None,
+            };
             let elements = rows_of.as_ref().unwrap_or(&shape).elements();
-            match members[index].operands.iter().map(input).collect() {
-                Some(inputs) if elements < plan.full.elements() => {
-                    plan.small.push((index, inputs));
-                    places.push(Operand::Input(all_shapes.len()));
-                    all_shapes.push(shape);
-                    continue;
+            let further = match (members[index].operands.iter().map(input).collect(), &form) {
+                (Some(operands), _) if elements < plan.full.elements() => {
+                    Some(Further::Small { member: index, operands })
                 }
-                _ => {}
+                (_, &Form::Part(whole, runs)) if elements == plan.full.elements() => {
+                    parts.insert(all_shapes.len(), runs);
+                    Some(Further::Part(whole))
+                }
+                _ => None,
+            };
+            if let Some(further) = further {
+                plan.further.push(further);
+                places.push(Operand::Input(all_shapes.len()));
+                all_shapes.push(shape);
+                continue;
             }
             let operands: Vec<_> = members[index].operands.iter().copied().map(place).collect();
             let mut step = |function, operands| {
@@ -167,6 +200,7 @@ impl Schedule {
                     let branches = [step(Function::OnlyIf, [yes, flags]), step(Function::Unless, [no, flags])];
                     step(Function::Add, branches)
                 }
+                Form::Part(..) => return None,
             };
             if let Some(rows_of) = rows_of {
                 plan.row_len = *rows_of.last()?;
@@ -183,10 +217,9 @@ impl Schedule {
             Operand::Member(step) => read.len() + step,
         };
         plan.steps = steps.iter().map(|&(function, operands)| (function, operands.map(number))).collect();
-        plan.sources = read
-            .iter()
-            .map(|&input| Some((input, repeat_of(&all_shapes[input], &plan.full)?)))
-            .collect::<Option<_>>()?;
+        let repeated = |input: usize| repeat_of(&all_shapes[input], &plan.full).map(Spread::Repeated);
+        let source = |&input: &usize| Some((input, parts.get(&input).copied().or_else(|| repeated(input))?));
+        plan.sources = read.iter().map(source).collect::<Option<_>>()?;
         Some(plan)
     }
 
@@ -215,12 +248,17 @@ impl Op for Chain {
         let Some(schedule) = self.schedule(cx) else {
             return finish(cx, &self.members, 0, vec![None; self.members.len()]);
         };
-        let Schedule { full, row_len, small, sources, steps, .. } = &*schedule;
+        let Schedule { full, row_len, further, sources, steps, .. } = &*schedule;
         let mut tensors: SmallVec<[_; 8]> = (0..cx.inputs().len()).map(|input| Some(cx.take(input))).collect();
-        for (member, operands) in small {
-            let (part, mut args): (_, Outputs) =
-                (&self.members[*member].part, operands.iter().filter_map(|&at| tensors[at].clone()).collect());
-            tensors.push(part.op().cpu(&mut Cpu::new(part.node(), &mut args, cx.host))?.pop());
+        for further in further {
+            tensors.push(match further {
+                Further::Small { member, operands } => {
+                    let Member { part, output, .. } = &self.members[*member];
+                    let mut args: Outputs = operands.iter().filter_map(|&at| tensors[at].clone()).collect();
+                    part.op().cpu(&mut Cpu::new(part.node(), &mut args, cx.host))?.into_iter().nth(*output)
+                }
+                Further::Part(whole) => tensors[*whole].clone(),
+            });
         }
         let is_reusable =
             |tensor: &mut Tensor| (tensor.dtype(), tensor.len()) == (DType::F32, full.elements()) && tensor.is_unique();
@@ -229,11 +267,16 @@ impl Op for Chain {
             None => Tensor::for_overwriting(DType::F32, full)?,
         };
         let mut views = SmallVec::<[_; 8]>::new();
-        for &(input, repeat) in sources {
-            views.push(match &tensors[input] {
-                Some(tensor) if tensor.dtype() == DType::Bool => Source::Flags { flags: tensor.as_slice()?, repeat },
-                Some(tensor) => Source::Values { values: tensor.as_slice()?, repeat },
-                None => Source::Output,
+        for &(input, spread) in sources {
+            views.push(match (&tensors[input], spread) {
+                (None, _) => Source::Output,
+                (Some(whole), Spread::Runs { start, len, stride }) => {
+                    Source::Runs { values: &whole.as_slice()?[start..], len, stride }
+                }
+                (Some(tensor), Spread::Repeated(repeat)) => match tensor.dtype() {
+                    DType::Bool => Source::Flags { flags: tensor.as_slice()?, repeat },
+                    _ => Source::Values { values: tensor.as_slice()?, repeat },
+                },
             });
         }
         formula::evaluate(cx.pool(), &views, steps, *row_len, out.as_slice_mut()?);

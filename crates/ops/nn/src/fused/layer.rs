@@ -1,18 +1,17 @@
 //! A convolution or matrix product that applies what follows it as it stores its results.
 
 use tensorferry_cpu::formula::Function;
-use tensorferry_cpu::{Activation, Conv, Epilogue, Matrix, Packed, Pool};
+use tensorferry_cpu::{Activation, Conv, Epilogue, Matrix, Pool};
 use tensorferry_ops_api::prelude::*;
 
-use super::{Member, Operand, Role, accepts, finish, function};
-use crate::cache::Cache;
+use super::{Member, Operand, Role, accepts, finish, function, run_member};
 use crate::conv::Forward;
-use crate::matmul::multiply;
+use crate::matmul::{Kept, multiply};
 use crate::sliding::spatial;
 
 pub(super) struct Layer {
     members: Vec<Member>,
-    /// The position of the product among the members: 1 if padding comes first.
+    /// The position of the product among the members: 1 if padding or a concatenation comes first.
     product: usize,
     kernel: Kernel,
     /// What each member after the product does.
@@ -21,7 +20,7 @@ pub(super) struct Layer {
 
 enum Kernel {
     Conv(Forward),
-    MatMul { transposed: [bool; 2], packed: Cache<Packed> },
+    MatMul { transposed: [bool; 2], kept: Kept },
 }
 
 enum Stage {
@@ -31,12 +30,12 @@ enum Stage {
 
 impl Layer {
     pub(super) fn new(members: Vec<Member>) -> Result<Self> {
-        let product = usize::from(Role::of(members[0].part.node()) == Some(Role::Padding));
+        let product = usize::from(matches!(Role::of(members[0].part.node()), Some(Role::Padding | Role::Join)));
         let node = members[product].part.node();
         let kernel = match node.op() {
             "MatMul" => Kernel::MatMul {
                 transposed: [node.attr("transpose_a")?, node.attr("transpose_b")?],
-                packed: Cache::default(),
+                kept: Kept::default(),
             },
             _ => Kernel::Conv(Forward::new(node)?),
         };
@@ -97,29 +96,32 @@ impl Layer {
         &self,
         pool: &Pool,
         conv: Option<Conv>,
-        [input, weights]: [&Tensor; 2],
+        [leading, input, weights]: [&Tensor; 3],
         epilogue: &Epilogue,
         out: &mut [f32],
     ) -> Result<()> {
         match (&self.kernel, conv) {
             (Kernel::Conv(forward), Some(conv)) => forward.single(pool, &conv, [input, weights], epilogue, out),
-            (Kernel::MatMul { transposed, packed }, _) => {
+            (Kernel::MatMul { transposed, kept }, _) => {
                 let [rows, columns] = input.dims()?;
                 let lhs = Matrix::new(input.as_slice()?, rows, columns).transposed_if(transposed[0]);
-                multiply(pool, lhs, (weights, weights.dims()?, transposed[1]), packed, epilogue, out)
+                let leading = Some(leading).filter(|leading| !transposed[0] && leading.shape()[0] == rows);
+                multiply(pool, (lhs, leading), (weights, weights.dims()?, transposed[1]), kept, epilogue, out)
             }
             (Kernel::Conv(_), None) => bail!(Internal, "a convolution was not measured"),
         }
     }
 
     /// The result of the product and of as many stages as fit its epilogue, and the position of the last of them.
-    fn fast(&self, cx: &mut Cpu) -> Option<Result<(Tensor, usize)>> {
+    /// `joined` is the first part and the result of a concatenation that has run.
+    fn fast(&self, cx: &mut Cpu, joined: Option<[&Tensor; 2]>) -> Option<Result<(Tensor, usize)>> {
         let [&Operand::Input(input), &Operand::Input(weights)] =
             [&self.members[0].operands[0], &self.members[self.product].operands[1]]
         else {
             return None;
         };
-        let (conv, shape, sizes) = self.measure(cx, [cx.input(input), cx.input(weights)])?;
+        let lhs = joined.map_or(cx.input(input), |[_, whole]| whole);
+        let (conv, shape, sizes) = self.measure(cx, [lhs, cx.input(weights)])?;
         shape.checked_elements().ok().filter(|&elements| elements > 0)?;
         let mut folded = Folded { channels: shape[shape.rank() - 1], ..Folded::default() };
         let mut stages = self.stages.iter().zip(self.product + 1..);
@@ -145,7 +147,8 @@ impl Layer {
                 activation: folded.activation,
             };
             let mut out = spare.map_or_else(|| Tensor::for_overwriting(DType::F32, shape), Ok)?;
-            self.multiply(cx.pool(), conv, [cx.input(input), cx.input(weights)], &epilogue, out.as_slice_mut()?)?;
+            let [leading, lhs] = joined.unwrap_or([cx.input(input); 2]);
+            self.multiply(cx.pool(), conv, [leading, lhs, cx.input(weights)], &epilogue, out.as_slice_mut()?)?;
             Ok((out, self.product + refused.unwrap_or(self.stages.len())))
         };
         Some(run())
@@ -246,8 +249,15 @@ impl Folded {
 
 impl Op for Layer {
     fn cpu(&self, cx: &mut Cpu) -> Result<Outputs> {
+        let done = match (&self.kernel, self.product, self.input(cx, 0, 0)) {
+            (Kernel::MatMul { .. }, 1, Some(leading)) => {
+                let (leading, whole) = (leading.clone(), run_member(cx, &self.members, 0, &mut [])?);
+                self.fast(cx, Some([&leading, &whole])).transpose()?.or(Some((whole, 0)))
+            }
+            _ => self.fast(cx, None).transpose()?,
+        };
         let none = || vec![None; self.members.len()];
-        match self.fast(cx).transpose()? {
+        match done {
             Some((result, last)) if last + 1 == self.members.len() => one(result),
             Some((result, last)) => {
                 let mut results = none();

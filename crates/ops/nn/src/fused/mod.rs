@@ -30,15 +30,17 @@ pub trait Part: Send + Sync {
 pub enum Operand {
     /// An input of the group.
     Input(usize),
-    /// The first output of an earlier member.
+    /// The result of an earlier member.
     Member(usize),
 }
 
-/// One op of a group. The group's only output is the first output of its last member.
+/// One op of a group. The group's only output is the result of its last member.
 #[derive(Clone)]
 pub struct Member {
     pub part: Arc<dyn Part>,
     pub operands: Vec<Operand>,
+    /// Which output of its op is its result. Only a [`Role::Split`] has another than the first.
+    pub output: usize,
 }
 
 /// What a `float32` node can be in a group.
@@ -46,6 +48,10 @@ pub struct Member {
 pub enum Role {
     /// Zero padding, which can open a layer whose product is a convolution.
     Padding,
+    /// A concatenation, which can open a layer whose product is a `MatMul`.
+    Join,
+    /// Equal parts, any of which can open a chain.
+    Split,
     Convolution,
     MatMul,
     /// Can be in attention.
@@ -73,6 +79,8 @@ impl Role {
         }
         Some(match node.op() {
             "Pad" => Self::Padding,
+            "ConcatV2" => Self::Join,
+            "Split" => Self::Split,
             "Conv2D" | "Conv3D" | "DepthwiseConv2dNative" => Self::Convolution,
             "MatMul" => Self::MatMul,
             "FusedBatchNorm" | "FusedBatchNormV2" | "FusedBatchNormV3" if !node.attr::<bool>("is_training").ok()? => {
@@ -93,8 +101,8 @@ impl Role {
     }
 }
 
-/// An op for a convolution or matrix product, perhaps padded, followed by a line of members that each read the
-/// one before once and otherwise only inputs.
+/// An op for a convolution or matrix product, perhaps of a padded or joined input, followed by a line of members that
+/// each read the one before once and otherwise only inputs.
 pub fn layer(members: Vec<Member>) -> Result<Box<dyn Op>> {
     Ok(Box::new(Layer::new(members)?))
 }
@@ -155,7 +163,7 @@ fn accepts(node: &Node, a: &Shape, b: &Shape) -> bool {
 
 /// Runs `members[index]` by its own kernel. `results` holds those of the members before it.
 fn run_member(cx: &mut Cpu, members: &[Member], index: usize, results: &mut [Option<Tensor>]) -> Result<Tensor> {
-    let (Member { part, operands }, mut args) = (&members[index], Vec::new());
+    let (Member { part, operands, output }, mut args) = (&members[index], Vec::new());
     for (position, &operand) in operands.iter().enumerate() {
         let mut later =
             operands[position + 1..].iter().chain(members[index + 1..].iter().flat_map(|member| &member.operands));
@@ -168,7 +176,7 @@ fn run_member(cx: &mut Cpu, members: &[Member], index: usize, results: &mut [Opt
     }
     let shapes: Vec<_> = args.iter().map(|arg| (arg.dtype(), arg.shape().clone())).collect();
     let outputs = part.op().cpu(&mut Cpu::new(part.node(), &mut args, cx.host));
-    Ok(outputs.context(|| cannot_run(part.node(), &shapes))?.swap_remove(0))
+    Ok(outputs.context(|| cannot_run(part.node(), &shapes))?.swap_remove(*output))
 }
 
 /// Runs the members from `first` on by their own kernels.

@@ -6,6 +6,7 @@ pub(super) mod gates;
 pub(super) mod leaky;
 #[cfg(test)]
 mod tests;
+pub(super) mod transposes;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -16,11 +17,13 @@ use tensorferry_ops::fused::{self, Member, Operand, Part, Role};
 use tensorferry_tensor::Result;
 
 use super::Kind;
-use super::program::{Program, Source, Task};
+use super::program::{Program, ROOT, Source};
 use crate::kernels::Kernel;
 
 /// A longer group would keep too many values alive, and too many blocks in the cache.
 const MAX_MEMBERS: usize = 24;
+/// The gates of a recurrent cell. A chain that runs its members one by one splits once for each part that it reads.
+const MAX_PARTS: usize = 4;
 
 impl Part for Kernel {
     fn node(&self) -> &Node {
@@ -37,7 +40,7 @@ impl Part for Kernel {
 struct Usage {
     /// `None` if it cannot, or has joined one.
     role: Option<Role>,
-    /// The tasks that read its first output, once for each read.
+    /// The tasks that read its outputs, once for each read.
     readers: Vec<usize>,
     /// Whether it is fetched, a target, or a control input. Only the last member of a group may be.
     exposed: bool,
@@ -47,23 +50,34 @@ struct Usage {
     follows_write: bool,
 }
 
-pub(super) fn fuse(program: &mut Program) {
+/// What saves the CPU's memory traffic alone is left out of a plan that is `for_gpu`.
+pub(super) fn fuse(program: &mut Program, for_gpu: bool) {
     let mut usage = survey(program);
+    for usage in usage.iter_mut().filter(|_| for_gpu) {
+        usage.role.take_if(|role| matches!(role, Role::Join | Role::Split));
+    }
     for index in 0..usage.len() {
         if let Some(group) = attention_around(program, &usage, index) {
-            replace(program, &mut usage, &group, fused::attention);
+            replace(program, &mut usage, &[], &group, fused::attention);
         }
     }
     for index in 0..usage.len() {
         if matches!(usage[index].role, Some(Role::Convolution | Role::MatMul)) {
             let group = layer_around(program, &usage, index);
-            replace(program, &mut usage, &group, fused::layer);
+            replace(program, &mut usage, &[], &group, fused::layer);
         }
     }
+    let dissolved: Vec<_> = (0..usage.len()).map(|index| dissolves(program, &usage, index)).collect();
     for index in (0..usage.len()).rev() {
         if is_elementwise(&usage[index]) {
             let group = chain_to(program, &usage, index);
-            replace(program, &mut usage, &group, |members| Ok(fused::chain(members)));
+            let inputs = group.iter().flat_map(|&task| &program.tasks[task].inputs);
+            let parts = inputs.filter_map(|input| match *input {
+                Source::Output { task, port } if dissolved[task] => Some((task, port)),
+                _ => None,
+            });
+            let parts = Vec::from_iter(parts.collect::<BTreeSet<_>>());
+            replace(program, &mut usage, &parts, &group, |members| Ok(fused::chain(members)));
         }
     }
 }
@@ -83,8 +97,7 @@ fn survey(program: &Program) -> Vec<Usage> {
             };
             usage[index].reads_reference |= program.may_be_reference(source);
             usage[from].readers.push(index);
-            usage[from].exposed |= port > 0;
-            usage[from].role = usage[from].role.filter(|_| port == 0);
+            usage[from].role = usage[from].role.filter(|&role| port == 0 || role == Role::Split);
         }
         if task.kernel.effects.writes && task.kernel.inputs.iter().any(|port| port.is_ref) {
             writers.push(index);
@@ -115,8 +128,21 @@ fn is_elementwise(usage: &Usage) -> bool {
 
 /// Whether a task reduces one axis that may be the last. The first seldom is.
 fn reduces_rows(program: &Program, usage: &[Usage], task: usize) -> bool {
-    usage[task].role == Some(Role::Reduction)
-        && matches!(program.tasks[task].inputs[1], Source::Constant(axis) if program.constants[axis].to_i64().is_ok_and(|axis| axis != 0))
+    usage[task].role == Some(Role::Reduction) && is_later_axis(program, program.tasks[task].inputs[1])
+}
+
+/// Whether a task is a split whose parts chains can read in place. Those of the first axis are never copied anyway.
+/// A variable must be split at once, since a write to it may wait for one part alone.
+fn dissolves(program: &Program, usage: &[Usage], task: usize) -> bool {
+    usage[task].role == Some(Role::Split)
+        && !(usage[task].exposed || usage[task].reads_reference)
+        && (2..=MAX_PARTS).contains(&program.tasks[task].kernel.outputs.len())
+        && is_later_axis(program, program.tasks[task].inputs[0])
+        && usage[task].readers.iter().all(|&reader| is_elementwise(&usage[reader]))
+}
+
+fn is_later_axis(program: &Program, axis: Source) -> bool {
+    matches!(axis, Source::Constant(axis) if program.constants[axis].to_i64().is_ok_and(|axis| axis != 0))
 }
 
 fn attention_around(program: &Program, usage: &[Usage], softmax: usize) -> Option<Vec<usize>> {
@@ -146,8 +172,13 @@ fn attention_around(program: &Program, usage: &[Usage], softmax: usize) -> Optio
 
 fn layer_around(program: &Program, usage: &[Usage], product: usize) -> Vec<usize> {
     let mut group = vec![product];
-    if let (Some(Role::Convolution), Some(before)) = (usage[product].role, program.tasks[product].inputs[0].task())
-        && usage[before].role == Some(Role::Padding)
+    // In a loop, a product that sees the first part of a concatenation can multiply the next steps' too.
+    let opener = match usage[product].role {
+        Some(Role::Convolution) => Some(Role::Padding),
+        _ => (program.tasks[product].frame != ROOT).then_some(Role::Join),
+    };
+    if let (Some(opener), Some(before)) = (opener, program.tasks[product].inputs[0].task())
+        && usage[before].role == Some(opener)
         && usage[before].readers == [product]
         && can_wait(usage, before, product)
     {
@@ -184,13 +215,22 @@ fn chain_to(program: &Program, usage: &[Usage], last: usize) -> Vec<usize> {
     group
 }
 
-/// Makes the last task of `group` run all of it.
-fn replace(program: &mut Program, usage: &mut [Usage], group: &[usize], make: fn(Vec<Member>) -> Result<Box<dyn Op>>) {
-    let &[first, .., last] = group else { return };
+/// Makes the last task of `group` run all of it, after the `parts` that it reads: outputs of splits that other groups
+/// may read too.
+fn replace(
+    program: &mut Program,
+    usage: &mut [Usage],
+    parts: &[(usize, usize)],
+    group: &[usize],
+    make: fn(Vec<Member>) -> Result<Box<dyn Op>>,
+) {
+    let results: Vec<_> = parts.iter().copied().chain(group.iter().map(|&task| (task, 0))).collect();
+    let (&[first, ..], &[_, .., (last, _)]) = (group, &results[..]) else { return };
     let (mut inputs, mut ports, mut members) = (Vec::new(), Vec::new(), Vec::new());
-    for Task { kernel, inputs: sources, .. } in group.iter().map(|&task| &program.tasks[task]) {
+    for &(task, output) in &results {
+        let (kernel, sources) = (&program.tasks[task].kernel, &program.tasks[task].inputs);
         let operand = |(&source, &port): (&Source, &Port)| {
-            if let Some(member) = group.iter().position(|&task| source.task() == Some(task)) {
+            if let Some(member) = results.iter().position(|&(task, port)| source == Source::Output { task, port }) {
                 return Operand::Member(member);
             }
             Operand::Input(inputs.iter().position(|&known| known == source).unwrap_or_else(|| {
@@ -199,8 +239,8 @@ fn replace(program: &mut Program, usage: &mut [Usage], group: &[usize], make: fn
                 inputs.len() - 1
             }))
         };
-        members
-            .push(Member { part: kernel.clone(), operands: sources.iter().zip(&kernel.inputs).map(operand).collect() });
+        let operands = sources.iter().zip(&kernel.inputs).map(operand).collect();
+        members.push(Member { part: kernel.clone(), operands, output });
     }
     let name = members.iter().map(|member| member.part.node().op()).collect::<Vec<_>>().join("+");
     let arg =
@@ -210,7 +250,7 @@ fn replace(program: &mut Program, usage: &mut [Usage], group: &[usize], make: fn
     node.set_def(Arc::new(OpDef { name, inputs: ports.iter().map(arg).collect(), outputs, ..Default::default() }));
     let Ok(kernel) = make(members.clone()).and_then(|op| Kernel::new(node, op)) else { return };
 
-    let control: BTreeSet<_> = group.iter().flat_map(|&task| &program.tasks[task].control).copied().collect();
+    let control: BTreeSet<_> = results.iter().flat_map(|&(task, _)| &program.tasks[task].control).copied().collect();
     let task = &mut program.tasks[last];
     (task.kernel, task.inputs, task.control) =
         (Arc::new(Kernel { is_fused: true, members, ..kernel }), inputs, control.into_iter().collect());

@@ -62,6 +62,12 @@ impl Case {
         self.op("Transpose", &[x, order])
     }
 
+    fn split<const N: usize>(&mut self, x: Output, axis: i32) -> [Output; N] {
+        let axis = self.constant(Tensor::scalar(axis));
+        let split = self.with("Split", &[axis, x], &[("num_split", N.into())]);
+        std::array::from_fn(|port| split.node.output(port))
+    }
+
     /// The values, each waiting for all, as `tf.tuple` gives them.
     fn gate<const N: usize>(&mut self, values: [Output; N]) -> [Output; N] {
         let mut all = Node::new("all", "NoOp", []);
@@ -82,7 +88,7 @@ impl Case {
             (Kernels::for_graph(&self.graph), Functions::new(Arc::default(), SessionOptions::default()));
         let kernel = |id| kernels.get(&self.graph, id, &functions);
         let mut program = Program::lower(&self.graph, &job, &job.needed(&self.graph), kernel).unwrap();
-        passes::optimize(&mut program);
+        passes::optimize(&mut program, &functions);
         let computing = program.tasks.iter().filter(|task| task.needed && task.kind == Kind::Compute);
         computing.map(|task| task.kernel.node.op().to_owned()).collect()
     }
@@ -285,10 +291,114 @@ fn a_variable_is_read_before_a_write_that_a_later_member_waits_for() {
     let [old, new] = [2.0_f32, 5.0].map(|value| case.constant(Tensor::full([1, 1], value).unwrap()));
     let [start, assign] = [old, new].map(|value| case.op("Assign", &[variable, value]));
     let products = ["MatMul", "Mul"].map(|op| case.op(op, &[variable, old]));
-    for sum in products.map(|product| case.op("Add", &[product, assign])) {
+    let transposed = case.transpose(variable, &[1, 0]);
+    let [late_factor, _] = case.gate([old, assign]);
+    let late_product = case.op("MatMul", &[transposed, late_factor]);
+    for sum in [products[0], products[1], late_product].map(|product| case.op("Add", &[product, assign])) {
         let session = case.session(true);
         session.run(&[], &[start], &[]).unwrap();
         assert_eq!(session.run(&[], &[sum], &[]).unwrap()[0].to_f64().unwrap(), 2.0 * 2.0 + 5.0);
+    }
+}
+
+#[test]
+fn chains_read_the_parts_of_a_split_in_place() {
+    for (shape, axis) in [([3, 5, 1200], 2), ([7, 8, 3], 1), ([2, 1, 4], -1), ([4, 2, 2], -3), ([2, 0, 8], 2)] {
+        let mut case = Case::default();
+        let gates = case.feed(&shape);
+        let [a, b, c, d] = case.split(gates, axis);
+        let (a, alone) = (case.op("Sigmoid", &[a]), case.op("Tanh", &[d]));
+        let y = case.op("Mul", &[a, b]);
+        let y = case.op("Sub", &[c, y]);
+        assert_eq!(case.steps(&[y, alone]), ["Split+Split+Split+Sigmoid+Mul+Sub", "Split+Tanh"]);
+        assert_eq!(case.steps(&[y, alone, b]), ["Split", "Sigmoid+Mul+Sub", "Tanh"]);
+        case.compare(&[y, alone]).unwrap();
+    }
+}
+
+#[test]
+fn parts_that_broadcast_or_do_not_divide_behave_as_they_do_unfused() {
+    let shapes = [[3, 2], [1, 8], [3, 8], [3, 7]];
+    for (whole, other) in shapes.iter().flat_map(|whole| [[3, 4], [3, 1], [3, 0], [1, 1]].map(|other| (whole, other))) {
+        let mut case = Case::default();
+        let (x, other) = (case.feed(whole), case.feed(&other));
+        let [a, b] = case.split(x, 1);
+        let y = case.op("Add", &[b, other]);
+        let total = case.reduce("Sum", y, 1);
+        let y = case.op("Mul", &[a, total]);
+        assert_eq!(case.steps(&[y]), ["Split+Split+Add+Sum+Mul"]);
+        let fits = whole[1] != 7 && (whole[1] == 2 || case.feeds[1].1.shape()[1] != 0);
+        assert_eq!(case.compare(&[y]).is_ok(), fits);
+    }
+}
+
+#[test]
+fn a_cell_that_multiplies_later_inputs_early_gives_the_bits_of_one_that_does_not() {
+    for [rows, inputs, units] in [[1, 40, 24], [3, 700, 600], [12, 9, 30], [20, 40, 24]] {
+        let mut case = Case::default();
+        let (steps, axis) = (random(DType::F32, [12, rows, inputs], 9), case.constant(Tensor::scalar(1)));
+        let shapes = [&[rows, inputs][..], &[rows, units], &[inputs + units, 50], &[50]];
+        let [x, state, weights, bias] = shapes.map(|shape| case.feed(shape));
+        let [x, state, weights, bias, axis] = [x, state, weights, bias, axis]
+            .map(|value| case.with("Enter", &[value], &[("frame_name", "loop".into()), ("is_constant", false.into())]));
+        let y = case.op("ConcatV2", &[x, state, axis]);
+        let y = case.op("MatMul", &[y, weights]);
+        let y = case.op("BiasAdd", &[y, bias]);
+        let y = case.op("Exit", &[y]);
+        assert_eq!(case.steps(&[y]), ["ConcatV2+MatMul+BiasAdd"]);
+        let sessions = [true, false].map(|optimize| case.session(optimize));
+        for step in (0..12).chain([3, 4, 5, 9]) {
+            case.feeds[0].1 = steps.row(step).unwrap();
+            let alone = case.session(false).run(&case.feeds, &[y], &[]).unwrap();
+            assert!(sessions.iter().all(|session| session.run(&case.feeds, &[y], &[]).unwrap() == alone));
+        }
+    }
+}
+
+#[test]
+fn a_product_reads_transposed_operands_in_place() {
+    let products = [("MatMul", "transpose_b", &[1, 0][..]), ("BatchMatMulV2", "adj_y", &[0, 2, 1])];
+    for ((op, flag, order), is_set) in products.into_iter().flat_map(|product| [(product, false), (product, true)]) {
+        let mut case = Case::default();
+        let [a, b] = [[2, 5, 9], if is_set { [2, 5, 30] } else { [2, 30, 5] }].map(|shape| {
+            let x = case.feed(&shape[3 - order.len()..]);
+            case.transpose(x, order)
+        });
+        let y = case.with(op, &[a, b], &[(flag, is_set.into())]);
+        assert_eq!(case.steps(&[y]), ["EnsureShape", "EnsureShape", op]);
+        assert_eq!(case.steps(&[y, a]), ["Transpose", "EnsureShape", op]);
+        case.compare(&[y]).unwrap();
+    }
+    let mut case = Case::default();
+    let x = case.feed(&[4, 4, 4]);
+    let other = case.transpose(x, &[1, 0, 2]);
+    let y = case.op("BatchMatMulV2", &[x, other]);
+    assert_eq!(case.steps(&[y]), ["Transpose", "BatchMatMulV2"]);
+    let twice = case.transpose(other, &[0, 2, 1]);
+    let y = case.op("BatchMatMulV2", &[twice, twice]);
+    assert_eq!(case.steps(&[y]), ["Transpose", "BatchMatMulV2"]);
+    case.compare(&[y]).unwrap();
+    let misfit = case.transpose(x, &[1, 0]);
+    let y = case.op("BatchMatMulV2", &[x, misfit]);
+    let message = case.session(true).run(&case.feeds, &[y], &[]).unwrap_err().to_string();
+    assert!(message.contains("Transpose") && message.contains("[4, 4, 4]"), "{message}");
+}
+
+#[test]
+fn two_updates_from_one_transpose_or_split_of_a_variable_both_see_its_old_value() {
+    let mut case = Case::default();
+    let shape = tensorferry_tensor::Shape::from([2, 2]);
+    let variable = case.with("VariableV2", &[], &[("dtype", DType::F32.into()), ("shape", shape.into())]);
+    let [old, one, two] = [[1.0_f32, 2.0, 3.0, 4.0], [1.0, 0.0, 0.0, 1.0], [2.0, 0.0, 0.0, 2.0]]
+        .map(|values| case.constant(Tensor::from_vec([2, 2], values.to_vec()).unwrap()));
+    let (start, transposed) = (case.op("Assign", &[variable, old]), case.transpose(variable, &[1, 0]));
+    let products = [one, two].map(|factor| case.op("MatMul", &[factor, transposed]));
+    let multiples = case.split::<2>(variable, 1).map(|column| case.op("Mul", &[column, old]));
+    for (terms, expected) in [(products, [4.0, 11.0, 9.0, 16.0]), (multiples, [4.0, 8.0, 24.0, 32.0])] {
+        let (updates, session) = (terms.map(|term| case.op("AssignAdd", &[variable, term]).node), case.session(true));
+        session.run(&[], &[], &[start.node]).unwrap();
+        session.run(&[], &[], &updates).unwrap();
+        assert_eq!(session.run(&[], &[variable], &[]).unwrap()[0].as_slice::<f32>().unwrap(), expected);
     }
 }
 
