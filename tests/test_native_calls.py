@@ -17,7 +17,7 @@ RECORDED = json.loads((FOLDER / "calls.json").read_text())
 def converted():
     """On real Keras if TF2_PYTHON is set, and otherwise on our own runtime."""
     ours = [sys.executable, "-m", "tensorferry", "exec", "--api", "2"]
-    python = [os.environ["TF2_PYTHON"]] if "TF2_PYTHON" in os.environ else ours
+    python = ["env", "KERAS_BACKEND=tensorflow", os.environ["TF2_PYTHON"]] if "TF2_PYTHON" in os.environ else ours
     output = subprocess.check_output([*python, FOLDER / "calls.py"], text=True)
     return json.loads(output[output.index("{\n") :])
 

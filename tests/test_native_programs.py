@@ -22,7 +22,7 @@ PROGRAMS = ROOT / "fixtures/native/programs"
 REPLAY = ROOT / "python/tensorferry/_trace/replay.py"
 TF2 = os.environ.get("TF2_PYTHON")
 TENSORFERRY = [sys.executable, "-m", "tensorferry"]
-EAGER = [TF2] if TF2 else [*TENSORFERRY, "exec", "--api", "2"]
+EAGER = ["env", "KERAS_BACKEND=tensorflow", TF2] if TF2 else [*TENSORFERRY, "exec", "--api", "2"]
 
 
 def run(folder, *command):
@@ -55,7 +55,7 @@ def test_the_losses_are_those_of_1_15(converted, shape):
         r"Replayed \d updates .* losses (are equal|agree within \de-[5-9]), and the weights move alike\.", report
     )
     if TF2:
-        run(folder, TF2, REPLAY, "new", "6", "replayed.json", "train.py")
+        run(folder, *EAGER, REPLAY, "new", "6", "replayed.json", "train.py")
     else:
         # The report has compared the conversion with the original on our runtime, so only that is left to compare.
         command = ["old", "6", folder / "replayed.json", "train.py"]

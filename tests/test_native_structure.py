@@ -15,7 +15,8 @@ import pytest
 
 PROGRAMS = Path(__file__).parents[1] / "fixtures/native/structure"
 TENSORFERRY = [sys.executable, "-m", "tensorferry"]
-EAGER = [os.environ["TF2_PYTHON"]] if "TF2_PYTHON" in os.environ else [*TENSORFERRY, "exec", "--api", "2"]
+TF2 = os.environ.get("TF2_PYTHON")
+EAGER = ["env", "KERAS_BACKEND=tensorflow", TF2] if TF2 else [*TENSORFERRY, "exec", "--api", "2"]
 
 
 @pytest.mark.parametrize("program", sorted(PROGRAMS.glob("*.py")), ids=lambda path: path.stem)

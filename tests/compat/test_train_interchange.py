@@ -36,7 +36,9 @@ def test_training_goes_on_from_what_we_saved(tmp_path):
 @pytest.mark.skipif("TF1_PYTHON" not in os.environ, reason="TF1_PYTHON does not name a Python with TensorFlow 1.15")
 def test_tensorflow_goes_on_from_what_we_saved(tmp_path):
     losses = PROGRAM["export"](tf, tmp_path)
-    run = subprocess.run([os.environ["TF1_PYTHON"], SCRIPT, "resume", tmp_path], capture_output=True, text=True)
+    # TensorFlow 1.15 aborts on the XLA flags that are meant for JAX.
+    command = ["env", "-u", "XLA_FLAGS", os.environ["TF1_PYTHON"], SCRIPT, "resume", tmp_path]
+    run = subprocess.run(command, capture_output=True, text=True)
     assert run.returncode == 0, run.stderr[-3000:]
     resumed, shown = json.loads(run.stdout.splitlines()[-1])
     assert resumed == same_by_all_ways(losses)

@@ -32,10 +32,6 @@ pub(super) struct Backprop<'a> {
     pub is_apart: bool,
 }
 
-fn is_differentiable(dtype: DType) -> bool {
-    dtype.is_float() || dtype.is_complex() || dtype.is_opaque()
-}
-
 /// Whether gradients can pass from a node's outputs to its inputs.
 fn passes_gradients(state: &State, id: NodeId) -> bool {
     match (state.ir[id].op(), state.ir[id].inputs.first()) {
@@ -57,7 +53,7 @@ impl<'a> Backprop<'a> {
     ) -> Self {
         let mut state = graph.lock();
         let (scope, stop_at): (_, HashSet<_>) = (state.scope().clone(), stop_at.iter().copied().collect());
-        let flows = |tensor: &Output| is_differentiable(state.fact(*tensor).dtype);
+        let flows = |tensor: &Output| state.fact(*tensor).dtype.is_differentiable();
 
         // First back from `ys`, noting the readers of each tensor; then forward from `xs` along those.
         let (mut readers, mut seen) = (HashMap::<Output, Vec<NodeId>>::new(), HashSet::new());

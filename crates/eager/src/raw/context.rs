@@ -84,11 +84,6 @@ impl Context {
         Ok(kernel)
     }
 
-    /// Makes every seeded random op start its stream again.
-    pub fn forget_kernels(&self) {
-        self.0.kernels.lock().clear();
-    }
-
     /// Computes an op, and records it on this thread's tapes.
     pub fn execute(&self, op: &str, inputs: &[Value], attrs: &[(&str, Attr)]) -> Result<Vec<Value>> {
         let dtypes = inputs.iter().map(|input| input.array().dtype()).collect();

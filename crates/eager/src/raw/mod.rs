@@ -10,6 +10,6 @@ mod value;
 
 pub use batch::{Batch, Row};
 pub use context::{Context, Kernel};
-pub use tape::{Backward, Tape, is_recording, record, unrecorded};
+pub use tape::{Backward, Tape, record, unrecorded};
 pub use traced::{Rule, Traced};
 pub use value::{Gradient, Value};

@@ -9,7 +9,6 @@ use tensorferry_compat_v1::Result;
 use tensorferry_tensor::{Context as _, ensure};
 
 use super::builder::Evaluator;
-use super::value::is_differentiable;
 use super::{Context, Gradient, Kernel, Value};
 
 /// Gives the gradients of a step's inputs from those of its outputs. The flags say which are wanted.
@@ -67,12 +66,12 @@ impl Recording {
 }
 
 /// Whether one of this thread's tapes would record a step that has this input.
-pub fn is_recording(input: &Value) -> bool {
+pub(super) fn is_recording(input: &Value) -> bool {
     ACTIVE.with_borrow(|tapes| tapes.iter().any(|tape| tape.0.lock().follows(input)))
 }
 
 pub(super) fn record_step(inputs: &[Value], outputs: &[Value], step: impl Fn() -> Step) {
-    let flowing = || outputs.iter().filter(|output| is_differentiable(output.array().dtype())).map(Value::id);
+    let flowing = || outputs.iter().filter(|output| output.array().dtype().is_differentiable()).map(Value::id);
     ACTIVE.with_borrow(|tapes| {
         let mut entry = None;
         for tape in tapes {
@@ -169,7 +168,7 @@ impl Tape {
         let mut recording = self.0.lock();
         let is_spent = recording.is_spent;
         ensure!(!is_spent, FailedPrecondition, "a tape that is not persistent gives gradients only once");
-        let flows = |value: &&Value| is_differentiable(value.array().dtype());
+        let flows = |value: &&Value| value.array().dtype().is_differentiable();
         let mut reached: HashSet<_> = xs.iter().filter(flows).map(Value::id).collect();
         reached.retain(|id| recording.tracked.contains(id));
         recording.is_spent = !recording.is_persistent;

@@ -10,8 +10,8 @@ use parking_lot::Mutex;
 use tensorferry_compat_v1::{self as v1, DType, GradientOptions, Operation, Result, Tensor, gradients_apart};
 use tensorferry_tensor::{bail, ensure};
 
-use super::value::is_differentiable;
-use super::{Context, Gradient, Value, is_recording, record};
+use super::tape::is_recording;
+use super::{Context, Gradient, Value, record};
 
 /// Like [`v1::GradientRule`], for keeping.
 pub type Rule =
@@ -41,12 +41,8 @@ struct Derivative {
     counts: Vec<usize>,
 }
 
-fn borrowed<T>(items: &[T]) -> Vec<&T> {
-    items.iter().collect()
-}
-
 fn has_gradient(result: &Tensor) -> bool {
-    is_differentiable(result.dtype()) && result.dtype() != DType::Resource
+    result.dtype().is_differentiable() && result.dtype() != DType::Resource
 }
 
 impl Traced {
@@ -124,7 +120,7 @@ impl Traced {
     fn run(&self, inputs: &[Value], saved: &[Tensor]) -> Result<Vec<Value>> {
         let feeds: Vec<_> = self.feeds.iter().zip(inputs).map(|(feed, value)| (feed, value.array().clone())).collect();
         let fetches: Vec<_> = self.results.iter().chain(saved).collect();
-        Ok(self.session.run(&feeds, &fetches, &borrowed(&self.targets))?.into_iter().map(Value::new).collect())
+        Ok(self.session.run(&feeds, &fetches, &Vec::from_iter(&self.targets))?.into_iter().map(Value::new).collect())
     }
 
     /// No lock is held while it is built, since a rule may call Python.

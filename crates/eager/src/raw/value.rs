@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use tensorferry_compat_v1::{Array, DType, PartialShape, Result};
+use tensorferry_compat_v1::{Array, PartialShape, Result};
 use tensorferry_ops::Variable;
 
 /// An array with an identity, by which tapes know it. A clone has the same.
@@ -43,10 +43,6 @@ impl Value {
     pub fn storage(&self) -> Option<&Variable> {
         self.array.handle()
     }
-}
-
-pub(super) fn is_differentiable(dtype: DType) -> bool {
-    dtype.is_float() || dtype.is_complex() || dtype.is_opaque()
 }
 
 #[derive(Clone, Debug)]

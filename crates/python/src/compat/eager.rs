@@ -92,10 +92,6 @@ impl Value {
     fn numpy<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
         to_numpy(py, self.0.array())
     }
-
-    fn is_recorded(&self) -> bool {
-        raw::is_recording(&self.0)
-    }
 }
 
 #[pyclass(frozen)]

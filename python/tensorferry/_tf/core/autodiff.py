@@ -69,10 +69,6 @@ def NotDifferentiable(op_type: str) -> None:
     RegisterGradient(op_type)(None)
 
 
-def _listed(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, (list, tuple)) else [value]
-
-
 def _parts(graph: Graph, gradient: Any, like: Tensor) -> Parts:
     if gradient is None:
         return []
@@ -95,7 +91,7 @@ def _apply_rule(graph: Graph, name: str, position: int, given: list[Parts]) -> l
         _gradient(graph, parts) if parts or not output.dtype.is_floating else raw.ZerosLike(output)
         for parts, output in zip(given, op.outputs, strict=True)
     ]
-    results, inputs = _listed(rule(op, *grads)), op.inputs
+    results, inputs = nest.listed(rule(op, *grads)), op.inputs
     if len(results) != len(inputs):
         raise ValueError(f"the gradient function of {op!r} returns {len(results)} gradients for {len(inputs)} inputs")
     return [_parts(graph, result, like) for result, like in zip(results, inputs, strict=True)]
@@ -122,8 +118,8 @@ def gradients(
 ) -> list[Any]:
     if executing_eagerly():
         raise RuntimeError("tf.gradients works only in a graph or a tf.function; eager code uses tf.GradientTape")
-    ys, xs = _listed(ys), _listed(xs)
-    grad_ys = [None] * len(ys) if grad_ys is None else _listed(grad_ys)
+    ys, xs = nest.listed(ys), nest.listed(xs)
+    grad_ys = [None] * len(ys) if grad_ys is None else nest.listed(grad_ys)
     if len(grad_ys) != len(ys):
         raise ValueError(f"there are {len(grad_ys)} grad_ys for {len(ys)} ys")
     if not ys:
@@ -138,7 +134,7 @@ def gradients(
             "xs": [graph._own(_source(x))._key for x in xs],
             "initial": [_parts(graph, grad, y) for grad, y in zip(grad_ys, ys, strict=True)],
             "stop_at": [
-                graph._own(_source(x))._key for x in ([] if stop_gradients is None else _listed(stop_gradients))
+                graph._own(_source(x))._key for x in ([] if stop_gradients is None else nest.listed(stop_gradients))
             ],
             "name": scope,
             "rule_names": _RULES,
@@ -160,7 +156,7 @@ def hessians(ys: Any, xs: Any, name: str = "hessians", **options: Any) -> list[A
         rows = tf.map_fn(lambda i: convert_to_tensor(gradients(flat[i], x)[0]), tf.range(tf.size(x)), flat.dtype)
         return tf.reshape(rows, tf.concat([tf.shape(x), tf.shape(x)], 0))
 
-    xs = _listed(xs)
+    xs = nest.listed(xs)
     return [hessian(gradient, x) for gradient, x in zip(gradients(ys, xs, name=name, **options), xs, strict=True)]
 
 

@@ -35,6 +35,10 @@ def is_sequence(seq: Any) -> bool:
 is_nested = is_sequence
 
 
+def listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, (list, tuple)) else [value]
+
+
 def _is_branch(structure: Any, expand_composites: bool) -> bool:
     return is_sequence(structure) or (expand_composites and isinstance(structure, Composite))
 

@@ -14,16 +14,12 @@ from tensorferry._tf.core import Tensor, TensorLike, raw
 __all__ = ["FIFOQueue", "PaddingFIFOQueue", "PriorityQueue", "QueueBase", "RandomShuffleQueue"]
 
 
-def _listed(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, (list, tuple)) else [value]
-
-
 def _shape_list(shapes: Any, partial: bool = False) -> list[Any] | None:
     """`shapes` may be one shape, or a list of them."""
     if shapes is None:
         return None
     single = isinstance(shapes, core.TensorShape) or all(
-        size is None or not hasattr(size, "__len__") for size in _listed(shapes)
+        size is None or not hasattr(size, "__len__") for size in core.nest.listed(shapes)
     )
     listed = [core.TensorShape(shape) for shape in ([shapes] if single else shapes)]
     if not all(shape.ndims is not None and (partial or shape.is_fully_defined()) for shape in listed):
@@ -37,9 +33,9 @@ class _Store:
     """The dtypes, shapes and optional names of the components of an element."""
 
     def __init__(self, dtypes: Any, shapes: Any, names: Any) -> None:
-        self._dtypes = [core.as_dtype(dtype) for dtype in _listed(dtypes)]
+        self._dtypes = [core.as_dtype(dtype) for dtype in core.nest.listed(dtypes)]
         self._shapes = [core.TensorShape(shape) for shape in ([None] * len(self._dtypes) if shapes is None else shapes)]
-        self._names = None if names is None else _listed(names)
+        self._names = None if names is None else core.nest.listed(names)
         if {len(self._shapes), len(self._names or self._dtypes)} != {len(self._dtypes)}:
             raise ValueError(f"dtypes {dtypes}, shapes {shapes} and names {names} must have one length")
 
@@ -58,7 +54,7 @@ class _Store:
     def _components(self, values: Any, many: bool = False) -> list[Tensor]:
         if isinstance(values, dict) != bool(self._names) or (self._names and set(values) != set(self._names)):
             raise ValueError(f"a dict is needed exactly when there are names, and must have them all: {self._names}")
-        values = [values[name] for name in self._names] if self._names else _listed(values)
+        values = [values[name] for name in self._names] if self._names else core.nest.listed(values)
         if len(values) != len(self._dtypes):
             raise ValueError(f"an element has {len(self._dtypes)} components, but {len(values)} were given")
         tensors = [
@@ -153,7 +149,7 @@ class FIFOQueue(QueueBase):
         name: str | None = "fifo_queue",
     ) -> None:
         shapes = _shape_list(shapes)
-        attrs = {"component_types": _listed(dtypes), "shapes": shapes, "capacity": capacity}
+        attrs = {"component_types": core.nest.listed(dtypes), "shapes": shapes, "capacity": capacity}
         super().__init__(dtypes, shapes, names, raw.FIFOQueueV2(shared_name=shared_name, name=name, **attrs))
 
 
@@ -172,7 +168,7 @@ class PaddingFIFOQueue(QueueBase):
         if shapes is None:
             raise ValueError("a PaddingFIFOQueue needs shapes")
         shapes = _shape_list(shapes, partial=True)
-        attrs = {"component_types": _listed(dtypes), "shapes": shapes, "capacity": capacity}
+        attrs = {"component_types": core.nest.listed(dtypes), "shapes": shapes, "capacity": capacity}
         super().__init__(dtypes, shapes, names, raw.PaddingFIFOQueueV2(shared_name=shared_name, name=name, **attrs))
 
 
@@ -194,7 +190,7 @@ class RandomShuffleQueue(QueueBase):
             # Every op that names a shared queue must give the same seeds.
             second = int(hashlib.md5(f"{first}{shared_name}".encode()).hexdigest()[:8], 16) & 0x7FFFFFFF
         attrs = {
-            "component_types": _listed(dtypes),
+            "component_types": core.nest.listed(dtypes),
             "shapes": shapes,
             "capacity": capacity,
             "seed": first,
@@ -219,9 +215,9 @@ class PriorityQueue(QueueBase):
         name: str = "priority_queue",
     ) -> None:
         shapes = _shape_list(shapes)
-        attrs = {"component_types": _listed(types), "shapes": shapes or [], "capacity": capacity}
+        attrs = {"component_types": core.nest.listed(types), "shapes": shapes or [], "capacity": capacity}
         handle = raw.PriorityQueueV2(shared_name=shared_name, name=name, **attrs)
-        super().__init__([tf.int64, *_listed(types)], shapes and [[], *shapes], names, handle)
+        super().__init__([tf.int64, *core.nest.listed(types)], shapes and [[], *shapes], names, handle)
 
 
 class StagingArea(_Store):
