@@ -103,7 +103,7 @@ impl Functions {
         Ok(Arc::new(Planned {
             name: function.name.clone(),
             params: job.feeds.iter().map(|&param| graph.dtype(param)).collect::<Result<_>>()?,
-            plan: Plan::compile(graph, &Kernels::for_graph(graph), self, &job)?,
+            plan: Plan::compile(graph, &Kernels::for_graph(graph), self, &job, None)?,
         }))
     }
 }

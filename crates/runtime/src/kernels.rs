@@ -43,7 +43,7 @@ impl Kernel {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn run(&self, host: &dyn Host, args: &mut [Tensor]) -> Result<Outputs> {
         let outputs = guarded(|| self.op.cpu(&mut Cpu::new(&self.node, args, host)))?;
         match (outputs.len(), self.outputs.len()) {
@@ -54,6 +54,7 @@ impl Kernel {
 }
 
 /// Turns a panic in an op into an error, so that it fails one run and leaves the session usable.
+#[inline(always)]
 pub(crate) fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     panic::catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|payload| {
         let text = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());

@@ -176,7 +176,8 @@ impl Session {
             prepared.idle.store(0, Ordering::Relaxed);
             return Ok(prepared.clone());
         }
-        let plan = Plan::compile(&self.graph, &self.kernels, &self.functions, job)?;
+        let host = self.host(Interrupt::default());
+        let plan = Plan::compile(&self.graph, &self.kernels, &self.functions, job, Some(&host))?;
         self.restorer.iter().try_for_each(|restorer| restorer.restore(&job.needed(&self.graph)))?;
         let feeds = job.feeds.iter().map(|&feed| {
             let node = &self.graph[feed.node];

@@ -101,6 +101,7 @@ impl Interrupt {
     }
 
     /// Every loop whose length the model decides calls this.
+    #[inline]
     pub fn check(&self) -> Result<()> {
         let cancelled = self.inherited.iter().chain([&self.own]).any(|flag| flag.load(Ordering::Relaxed));
         ensure!(!cancelled, Cancelled, "the run was interrupted");

@@ -98,6 +98,15 @@ impl<'a> Cpu<'a> {
         }
     }
 
+    /// [`Cpu::variable`], without counting a reference to it.
+    #[doc(hidden)]
+    #[inline]
+    pub fn borrow_variable(&self, index: usize) -> Result<&Variable> {
+        let input = &self.inputs[index];
+        let variable = input.handle::<Reference>().map(|reference| &*reference.0).or_else(|| input.handle());
+        variable.ok_or_else(|| error!("input {index} is not a handle to a Variable"))
+    }
+
     /// The session's object for a node that creates one, found by its `container` and `shared_name` attributes,
     /// or by the node's name when it shares none.
     pub fn shared_resource<T: Any + Send + Sync>(&self, create: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {

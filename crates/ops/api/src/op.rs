@@ -51,6 +51,12 @@ pub trait Op: Send + Sync {
         Effects::PURE
     }
 
+    /// Whether it has no inputs and always gives the same handle, so that a plan may ask for that once.
+    #[doc(hidden)]
+    fn gives_fixed_handle(&self) -> bool {
+        false
+    }
+
     /// Says what is known of the outputs before running. They start with their dtype and an unknown shape.
     /// A rule never claims what may be false, and need not validate: the kernel does.
     fn infer(&self, _cx: &mut Infer) -> Result<()> {

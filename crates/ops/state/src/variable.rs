@@ -77,6 +77,10 @@ impl Op for Handle {
         Effects::READS
     }
 
+    fn gives_fixed_handle(&self) -> bool {
+        !self.anonymous
+    }
+
     fn infer(&self, cx: &mut Infer) -> Result<()> {
         let value = Fact::declared(cx.attr("dtype")?, &declared_shape(cx.node)?);
         if cx.node.op() == "VarHandleOp" {

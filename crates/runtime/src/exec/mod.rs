@@ -105,7 +105,7 @@ impl Frame {
         if self.may_deadlock {
             return blocking::run(self, host, slots);
         }
-        for step in &self.steps {
+        for step in self.steps.iter().filter(|step| !step.is_idle) {
             work.gather_in_order(step, slots);
             work.execute(step, host)?;
             work.scatter(step, slots);

@@ -4,7 +4,8 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::OnceLock;
 
 use tensorferry_graph::Graph;
-use tensorferry_tensor::{Result, ensure};
+use tensorferry_ops::Host;
+use tensorferry_tensor::{Result, Tensor, ensure};
 
 use super::order::{self, Handles, Item};
 use super::program::{Border, Program, ROOT, Source, Task};
@@ -30,6 +31,8 @@ struct Contents {
 struct Slots {
     by_source: HashMap<Source, usize>,
     uses: Vec<u32>,
+    /// Handles that need no slot, by the task that would make them.
+    fixed: HashMap<usize, Tensor>,
 }
 
 impl Slots {
@@ -51,6 +54,7 @@ impl Slots {
     fn input(&mut self, program: &Program, source: Source) -> Input {
         match source {
             Source::Constant(index) => Input::Constant(program.constants[index].clone()),
+            Source::Output { task, .. } if let Some(handle) = self.fixed.get(&task) => Input::Constant(handle.clone()),
             Source::Dead => Input::Dead,
             _ => {
                 let slot = self.read(source);
@@ -81,7 +85,7 @@ struct Layout<'a> {
     loops: HashMap<usize, (Loop, Item)>,
 }
 
-pub(super) fn lay_out(program: &Program, graph: &Graph, job: &Job) -> Result<(Frame, Vec<Fetch>)> {
+pub(super) fn lay_out(program: &Program, graph: &Graph, job: &Job, host: Option<&dyn Host>) -> Result<(Frame, Vec<Fetch>)> {
     let handles = Handles::trace(program, job.feeds.len());
     let mut layout = Layout {
         program,
@@ -94,7 +98,7 @@ pub(super) fn lay_out(program: &Program, graph: &Graph, job: &Job) -> Result<(Fr
         let built = layout.build_loop(frame)?;
         layout.loops.insert(frame, built);
     }
-    let mut slots = Slots::default();
+    let mut slots = Slots { fixed: host.map(|host| fixed_handles(program, host)).unwrap_or_default(), ..Slots::default() };
     for feed in 0..job.feeds.len() {
         slots.of(Source::Feed(feed));
     }
@@ -104,6 +108,13 @@ pub(super) fn lay_out(program: &Program, graph: &Graph, job: &Job) -> Result<(Fr
         fetches.map(|(input, &fetch)| Fetch { input, name: graph.tensor_name(fetch), node: fetch.node }).collect();
     let (steps, _) = layout.build_steps(ROOT, &mut slots, &HashMap::new())?;
     Ok((finish(steps, slots), fetches))
+}
+
+/// One that cannot be made is left for the run to report.
+fn fixed_handles(program: &Program, host: &dyn Host) -> HashMap<usize, Tensor> {
+    let is_fixed = |task: &Task| task.needed && task.control.is_empty() && task.kernel.op.gives_fixed_handle();
+    let tasks = program.tasks.iter().enumerate().filter(|(_, task)| is_fixed(task));
+    tasks.filter_map(|(index, task)| Some((index, task.kernel.run(host, &mut []).ok()?.pop()?))).collect()
 }
 
 fn finish(steps: Vec<Step>, slots: Slots) -> Frame {
@@ -200,7 +211,7 @@ impl Layout<'_> {
             summary.writes.append(&mut item.writes);
             let mut conflicts = conflicts.pop().unwrap_or_default();
             let slot = |source| outgoing.get(&source).or(slots.by_source.get(&source)).copied();
-            let (action, sources, data_inputs, outputs, token) = match members[position] {
+            let (action, sources, data_inputs, outputs, token): (_, _, _, Vec<_>, _) = match members[position] {
                 Member::Task(index) => {
                     let task @ Task { kind, id, kernel, .. } = &self.program.tasks[index];
                     let outputs = (0..kernel.outputs.len()).map(|port| slot(Source::Output { task: index, port }));
@@ -225,7 +236,12 @@ impl Layout<'_> {
                 }
             };
             let inputs = slots.inputs(self.program, sources);
-            steps.push(Step { action, inputs, data_inputs, outputs, token, effects: item.effects, conflicts });
+            let has_no_work = matches!(members[position], Member::Task(index)
+                if self.program.tasks[index].kind == Kind::Forward || slots.fixed.contains_key(&index));
+            let is_idle = has_no_work
+                && inputs.iter().all(|input| input.slot().is_none())
+                && outputs.iter().chain([&token]).all(Option::is_none);
+            steps.push(Step { action, inputs, data_inputs, outputs, token, effects: item.effects, conflicts, is_idle });
         }
         steps.reverse();
         Ok((steps, summary))

@@ -13,7 +13,7 @@ use std::collections::HashSet;
 use std::sync::{Arc, OnceLock};
 
 use tensorferry_graph::{Graph, NodeId, Output};
-use tensorferry_ops::Effects;
+use tensorferry_ops::{Effects, Host};
 use tensorferry_tensor::{Error, Result, Tensor};
 
 pub(crate) use self::place::Constants;
@@ -112,6 +112,8 @@ pub(crate) struct Step {
     /// Earlier steps that must finish first, though no value says so, because they touch the same state or
     /// are control inputs that are always live.
     pub conflicts: Vec<usize>,
+    /// Whether it only orders other steps, so that a run in plan order can pass over it.
+    pub is_idle: bool,
 }
 
 pub(crate) enum Input {
@@ -160,7 +162,14 @@ pub(crate) struct Loop {
 }
 
 impl Plan {
-    pub fn compile(graph: &Graph, kernels: &Kernels, functions: &Functions, job: &Job) -> Result<Self> {
+    /// With the `host` of all its runs, the plan holds the handles of its variables as constants.
+    pub fn compile(
+        graph: &Graph,
+        kernels: &Kernels,
+        functions: &Functions,
+        job: &Job,
+        host: Option<&dyn Host>,
+    ) -> Result<Self> {
         let needed = job.needed(graph);
         let unsupported = unsupported_in(graph, functions.library(), &functions.options().registry, &needed);
         if let Some(error) = Unsupported::into_error(&unsupported) {
@@ -179,7 +188,8 @@ impl Plan {
             // Only steps in a fixed order can be replayed.
             parallel = parallel.or(Some(false));
         }
-        let (root, fetches) = layout::lay_out(&program, graph, job)?;
+        let host = host.filter(|_| functions.options().optimize);
+        let (root, fetches) = layout::lay_out(&program, graph, job, host)?;
         Ok(Self { branches: Branches::new(&root, parallel), root, fetches })
     }
 }

@@ -4,7 +4,7 @@
 
 mod rule;
 
-use std::sync::Arc;
+use std::ptr;
 
 use num_traits::{Float, NumAssign};
 use smallvec::SmallVec;
@@ -45,8 +45,9 @@ pub(crate) fn register(r: &mut Registry) {
     }
 }
 
-/// The variable and its slots, or something for each of them.
-type PerVariable<T> = SmallVec<[T; 4]>;
+/// A variable and its slots.
+const MAX_VARIABLES: usize = 4;
+type PerVariable<T> = SmallVec<[T; MAX_VARIABLES]>;
 
 struct Apply {
     rule: Rule,
@@ -63,6 +64,7 @@ impl Apply {
         let (args, ports) = (&node.def()?.inputs, node.input_ports()?);
         let position = |name: &str| args.iter().position(|arg| arg.name == name);
         let variables = ports.iter().take_while(|port| port.is_ref || port.dtype == DType::Resource).count();
+        ensure!(variables <= MAX_VARIABLES, Unimplemented, "dtype resource is unsupported for this op");
         let grad = position("grad").or(position("delta")).ok_or_else(|| error!("{} has no gradient", node.op()))?;
         let indices = position("indices");
         let scaled = node.optional_attr("multiply_linear_by_lr")? == Some(true);
@@ -117,13 +119,15 @@ impl Apply {
         &self,
         pool: &Pool,
         scalars: &[f64],
-        values: &mut [&mut Tensor],
+        tensors: &mut [&mut Tensor],
         grad: &Tensor,
         rows: Option<&[usize]>,
     ) -> Result<()> {
         let scalars: SmallVec<[T; 6]> = scalars.iter().map(|&scalar| T::from(scalar).unwrap_or(T::nan())).collect();
-        let mut values = values.iter_mut().map(|value| value.as_slice_mut()).collect::<Result<PerVariable<_>>>()?;
-        let grad = grad.as_slice::<T>()?;
+        let (mut values, grad) = (PerVariable::new(), grad.as_slice::<T>()?);
+        for tensor in tensors {
+            values.push(tensor.as_slice_mut()?);
+        }
         match (rows, pool.tasks_for(grad.len() * 2 * values.len())) {
             _ if grad.is_empty() => {}
             // In order, since a row may be listed twice.
@@ -158,20 +162,25 @@ impl Op for Apply {
     }
 
     fn cpu(&self, cx: &mut Cpu) -> Result<Outputs> {
-        let scalars = self.scalars.iter().map(|&index| self.scalar(cx, index)).collect::<Result<SmallVec<[_; 6]>>>()?;
-        let variables = (0..self.variables).map(|index| cx.variable(index)).collect::<Result<PerVariable<_>>>()?;
-
-        let mut order: PerVariable<_> = (0..variables.len()).collect();
-        order.sort_by_key(|&index| Arc::as_ptr(&variables[index]));
-        if let Some(&[twice, _]) = order.array_windows().find(|&&[a, b]| Arc::ptr_eq(&variables[a], &variables[b])) {
+        // Plain loops, since collecting results costs a small variable more than its update.
+        let (mut scalars, mut variables) = (SmallVec::<[_; 6]>::new(), PerVariable::new());
+        for &index in &self.scalars {
+            scalars.push(self.scalar(cx, index)?);
+        }
+        for index in 0..self.variables {
+            variables.push(cx.borrow_variable(index)?);
+        }
+        let mut order: [_; MAX_VARIABLES] = std::array::from_fn(|index| index);
+        let order = &mut order[..variables.len()];
+        order.sort_unstable_by_key(|&index| ptr::from_ref(variables[index]));
+        if let Some(&[twice, _]) = order.array_windows().find(|&&[a, b]| ptr::eq(variables[a], variables[b])) {
             bail!("variable '{}' is given for two slots", variables[twice].name);
         }
-        let mut guards: PerVariable<_> =
-            order.iter().map(|&index| (index, variables[index].lock_for_writing())).collect();
-        guards.sort_by_key(|guard| guard.0);
-        let values =
-            guards.iter_mut().map(|(index, guard)| guard.as_mut().ok_or_else(|| variables[*index].uninitialized()));
-        let mut values = values.collect::<Result<PerVariable<_>>>()?;
+        let (mut guards, mut values) = ([const { None }; MAX_VARIABLES], PerVariable::new());
+        order.iter().for_each(|&index| guards[index] = Some(variables[index].lock_for_writing()));
+        for (guard, variable) in guards.iter_mut().flatten().zip(&variables) {
+            values.push(guard.as_mut().ok_or_else(|| variable.uninitialized())?);
+        }
 
         let (grad, shape) = (cx.input(self.grad), values[0].shape());
         let dtype = grad.dtype();

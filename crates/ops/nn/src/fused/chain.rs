@@ -243,37 +243,43 @@ impl Chain {
     }
 }
 
+/// An input of the group, or one of the further ones that were `made`.
+fn input<'a>(cx: &'a Cpu, made: &'a [Tensor], index: usize) -> &'a Tensor {
+    cx.inputs().get(index).unwrap_or_else(|| &made[index - cx.inputs().len()])
+}
+
 impl Op for Chain {
     fn cpu(&self, cx: &mut Cpu) -> Result<Outputs> {
         let Some(schedule) = self.schedule(cx) else {
             return finish(cx, &self.members, 0, vec![None; self.members.len()]);
         };
         let Schedule { full, row_len, further, sources, steps, .. } = &*schedule;
-        let mut tensors: SmallVec<[_; 8]> = (0..cx.inputs().len()).map(|input| Some(cx.take(input))).collect();
+        let mut made = Outputs::new();
         for further in further {
-            tensors.push(match further {
+            let value = match further {
                 Further::Small { member, operands } => {
                     let Member { part, output, .. } = &self.members[*member];
-                    let mut args: Outputs = operands.iter().filter_map(|&at| tensors[at].clone()).collect();
-                    part.op().cpu(&mut Cpu::new(part.node(), &mut args, cx.host))?.into_iter().nth(*output)
+                    let mut args: Outputs = operands.iter().map(|&at| input(cx, &made, at).clone()).collect();
+                    part.op().cpu(&mut Cpu::new(part.node(), &mut args, cx.host))?.swap_remove(*output)
                 }
-                Further::Part(whole) => tensors[*whole].clone(),
-            });
+                Further::Part(whole) => cx.input(*whole).clone(),
+            };
+            made.push(value);
         }
         let is_reusable =
-            |tensor: &mut Tensor| (tensor.dtype(), tensor.len()) == (DType::F32, full.elements()) && tensor.is_unique();
-        let mut out = match sources.iter().find_map(|&(input, _)| tensors[input].take_if(is_reusable)) {
-            Some(reused) => reused.reshape(full)?,
+            |tensor: &Tensor| (tensor.dtype(), tensor.len()) == (DType::F32, full.elements()) && tensor.is_unique();
+        let reused = sources.iter().map(|source| source.0).find(|&at| cx.inputs().get(at).is_some_and(is_reusable));
+        let mut out = match reused {
+            Some(reused) => cx.take(reused).reshape(full)?,
             None => Tensor::for_overwriting(DType::F32, full)?,
         };
         let mut views = SmallVec::<[_; 8]>::new();
-        for &(input, spread) in sources {
-            views.push(match (&tensors[input], spread) {
-                (None, _) => Source::Output,
-                (Some(whole), Spread::Runs { start, len, stride }) => {
-                    Source::Runs { values: &whole.as_slice()?[start..], len, stride }
-                }
-                (Some(tensor), Spread::Repeated(repeat)) => match tensor.dtype() {
+        for &(at, spread) in sources {
+            let tensor = input(cx, &made, at);
+            views.push(match spread {
+                _ if reused == Some(at) => Source::Output,
+                Spread::Runs { start, len, stride } => Source::Runs { values: &tensor.as_slice()?[start..], len, stride },
+                Spread::Repeated(repeat) => match tensor.dtype() {
                     DType::Bool => Source::Flags { flags: tensor.as_slice()?, repeat },
                     _ => Source::Values { values: tensor.as_slice()?, repeat },
                 },
