@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::patches::{Grid, Patches, Source, strides};
 use super::winograd::{self, Winograd};
 use super::{Conv, depthwise, is_finite, plain, sparse};
-use crate::gemm::{Lhs, Segment, TILE_ROWS, Target, Tiles, multiply};
+use crate::gemm::{Lhs, Segment, TILE_ROWS, Target, Tenure, Tiles, multiply};
 use crate::pool::{Disjoint, share};
 use crate::simd::LANES;
 use crate::window::Positions;
@@ -52,7 +52,8 @@ pub(crate) fn input_gradient(pool: &Pool, conv: &Conv, gradient: &[f32], filter:
         for (tap, output) in taps.flat_map(|tap| (0..conv.out_channels).map(move |output| (tap, output))) {
             flipped.extend(tap.chunks(conv.out_channels).map(|row| row[output]));
         }
-        if Winograd::new(pool, &reverse, &flipped, side).run(pool, &reverse, gradient, &epilogue, out) {
+        if Winograd::new(pool, &reverse, &flipped, side, Tenure::OneCall).run(pool, &reverse, gradient, &epilogue, out)
+        {
             return;
         }
     }
@@ -62,7 +63,7 @@ pub(crate) fn input_gradient(pool: &Pool, conv: &Conv, gradient: &[f32], filter:
         let (taps, displacements) = taps_of_phase(&window, phase);
         for group in 0..conv.groups {
             let (inputs, outputs) = (conv.group_inputs(), conv.group_outputs());
-            let mut weights = Packed::zeros(1, [taps.len() * outputs, inputs]);
+            let mut weights = Packed::zeros(1, [taps.len() * outputs, inputs], Tenure::OneCall);
             for (i, tap) in taps.iter().enumerate() {
                 let block = conv.group_filter(filter, group).block(tap * inputs..(tap + 1) * inputs, 0..outputs);
                 weights.fill(pool, 0, i * outputs, block.transposed());

@@ -14,7 +14,7 @@ use num_traits::Float;
 use patches::Patches;
 use winograd::Winograd;
 
-use crate::gemm::{Dense, Target, multiply};
+use crate::gemm::{Dense, Target, Tenure, multiply};
 use crate::pool::Disjoint;
 use crate::window::Positions;
 use crate::{Epilogue, Matrix, Packed, Pool, Rhs, Window, with_wide_vectors};
@@ -50,9 +50,10 @@ impl PackedFilter {
             return Self(Form::Unchanged);
         }
         if let Some(side) = winograd::best_side(conv) {
-            return Self(Form::Winograd(Winograd::new(pool, conv, filter, side)));
+            return Self(Form::Winograd(Winograd::new(pool, conv, filter, side, Tenure::ManyRuns)));
         }
-        let mut packed = Packed::zeros(conv.groups, [conv.window.taps() * conv.group_inputs(), conv.group_outputs()]);
+        let shape = [conv.window.taps() * conv.group_inputs(), conv.group_outputs()];
+        let mut packed = Packed::zeros(conv.groups, shape, Tenure::ManyRuns);
         (0..conv.groups).for_each(|group| packed.fill(pool, group, 0, conv.group_filter(filter, group)));
         Self(Form::Direct(packed))
     }
@@ -94,7 +95,8 @@ impl Conv {
             out.fill(0.0);
             return epilogue.apply(out);
         }
-        let by_winograd = |side| Winograd::new(pool, self, filter, side).run(pool, self, input, epilogue, out);
+        let by_winograd =
+            |side| Winograd::new(pool, self, filter, side, Tenure::OneCall).run(pool, self, input, epilogue, out);
         if self.is_depthwise() {
             depthwise::forward(pool, self, input, filter, epilogue, out);
         } else if !winograd::best_side(self).is_some_and(by_winograd) {

@@ -13,7 +13,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::Conv;
-use crate::gemm::{PANEL, TILE_ROWS};
+use crate::gemm::{PANEL, TILE_ROWS, Tenure};
 use crate::pool::{Disjoint, share};
 use crate::simd::{LANES, Vector, vectorised, widest};
 use crate::{Epilogue, Matrix, Packed, Pool, matmul};
@@ -81,9 +81,9 @@ pub(super) fn fastest_side(conv: &Conv) -> Option<usize> {
 }
 
 impl Winograd {
-    pub(super) fn new(pool: &Pool, conv: &Conv, filter: &[f32], side: usize) -> Self {
+    pub(super) fn new(pool: &Pool, conv: &Conv, filter: &[f32], side: usize, tenure: Tenure) -> Self {
         let channels = [conv.in_channels, conv.out_channels];
-        let mut weights = Packed::zeros(side * side, channels);
+        let mut weights = Packed::zeros(side * side, channels, tenure);
         let lines = weights.lines_mut();
         // SAFETY: a line is sixteen floats and nothing else.
         let values = unsafe { std::slice::from_raw_parts_mut(lines.as_mut_ptr().cast(), lines.len() * PANEL) };

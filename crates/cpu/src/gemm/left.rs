@@ -48,7 +48,10 @@ impl Tiles {
             };
             let first = self.segments.len();
             let offsets = locate(rows.start..rows.start + count, &mut self.segments);
-            self.reach = offsets.iter().take(count).fold(self.reach, |reach, &offset| reach.max(offset));
+            // A loop of constant length keeps the offsets in registers.
+            for (row, offset) in offsets.into_iter().enumerate() {
+                self.reach = self.reach.max(if row < count { offset } else { 0 });
+            }
             self.list.push(Tile { rows: count, offsets, segments: first..self.segments.len() });
             rows.start += count;
         }

@@ -7,6 +7,7 @@
 mod driver;
 mod kernel;
 mod left;
+mod lines;
 mod pack;
 mod shallow;
 
@@ -15,6 +16,7 @@ use std::ops::Range;
 pub(crate) use driver::{BLOCK_DEPTH, FEW_ROWS, Target, multiply};
 pub(crate) use kernel::{Segment, TILE_ROWS};
 pub(crate) use left::{Lhs, Tiles};
+pub(crate) use lines::Tenure;
 pub use pack::Packed;
 use pack::Panels;
 pub(crate) use pack::{Line, PANEL};

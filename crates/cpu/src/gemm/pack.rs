@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::lines::{Lines, Tenure};
 use super::{Layout, Matrix, Rhs};
 use crate::Pool;
 use crate::simd::{LANES, Simd, Vector, prefetch, vectorised};
@@ -21,7 +22,7 @@ impl Line {
 /// A right-hand side rearranged once for many products.
 pub struct Packed {
     /// Indexed by matrix, panel and row. Columns past the last are zero.
-    lines: Vec<Line>,
+    lines: Lines,
     rows: usize,
     columns: usize,
 }
@@ -35,14 +36,23 @@ pub(super) struct Panels<'a> {
 
 impl Packed {
     pub fn new(pool: &Pool, matrix: Matrix) -> Self {
-        let mut packed = Self::zeros(1, [matrix.rows, matrix.columns]);
+        Self::of(pool, matrix, Tenure::OneCall)
+    }
+
+    /// Like [`Packed::new`], for weights that are kept: slower to make, and no larger than they must be.
+    pub fn lasting(pool: &Pool, matrix: Matrix) -> Self {
+        Self::of(pool, matrix, Tenure::ManyRuns)
+    }
+
+    fn of(pool: &Pool, matrix: Matrix, tenure: Tenure) -> Self {
+        let mut packed = Self::zeros(1, [matrix.rows, matrix.columns], tenure);
         packed.fill(pool, 0, 0, matrix);
         packed
     }
 
     /// Room for `count` matrices in one allocation, so that prefetching runs on from each into the next.
-    pub(crate) fn zeros(count: usize, [rows, columns]: [usize; 2]) -> Self {
-        Self { lines: vec![Line::ZERO; count * rows * columns.div_ceil(PANEL)], rows, columns }
+    pub(crate) fn zeros(count: usize, [rows, columns]: [usize; 2], tenure: Tenure) -> Self {
+        Self { lines: Lines::zeros(count * rows * columns.div_ceil(PANEL), tenure), rows, columns }
     }
 
     /// Copies `source` into the rows from `first_row` on of the matrix numbered `index`.
@@ -109,15 +119,18 @@ vectorised! {
     }
 
     fn transpose_columns(source: Matrix, lines: &mut [Line], panel_stride: usize) {
-        for column in (0..source.columns).step_by(LANES) {
-            for row in (0..source.rows).step_by(LANES) {
+        let Matrix { data, rows, columns, row_stride, column_stride } = source;
+        assert!(rows % LANES == 0 && columns % LANES == 0 && (row_stride == 1 || rows == 0));
+        for column in (0..columns).step_by(LANES) {
+            let lines = lines[column / PANEL * panel_stride..][..rows].as_chunks_mut::<LANES>().0;
+            for (lines, row) in lines.iter_mut().zip((0..).step_by(LANES)) {
                 let mut block = [V::zero(); LANES];
                 for (i, vector) in block.iter_mut().enumerate() {
-                    let from = &source.data[(column + i) * source.column_stride + row..];
-                    prefetch(from.as_ptr().wrapping_add(LANES * source.column_stride));
-                    *vector = V::load(from);
+                    let from = data.as_ptr().wrapping_add((column + i) * column_stride + row);
+                    prefetch(from.wrapping_add(LANES * column_stride));
+                    // SAFETY: these are eight adjacent rows of a column, and `Matrix` checks its bounds when made.
+                    *vector = unsafe { V::read(from) };
                 }
-                let lines = &mut lines[column / PANEL * panel_stride + row..][..LANES];
                 for (line, vector) in lines.iter_mut().zip(V::transpose(block)) {
                     vector.store(&mut line.0[column % PANEL..]);
                 }

@@ -240,7 +240,7 @@ pub(crate) fn multiply(
     epilogue: &Epilogue,
     out: &mut [f32],
 ) -> Result<()> {
-    let pack = |values: &[f32]| Packed::new(pool, Matrix::new(values, rows, columns).transposed_if(transposed));
+    let pack = |values: &[f32]| Packed::lasting(pool, Matrix::new(values, rows, columns).transposed_if(transposed));
     if let Some(packed) = (out.len() > lhs.rows()).then(|| kept.packed.get(weights, |_| true, pack)).flatten() {
         let leading = leading.filter(|_| !epilogue.adds_output);
         match leading.and_then(|leading| kept.lookahead.sums(pool, &packed, leading, out)) {

@@ -85,7 +85,12 @@ struct Layout<'a> {
     loops: HashMap<usize, (Loop, Item)>,
 }
 
-pub(super) fn lay_out(program: &Program, graph: &Graph, job: &Job, host: Option<&dyn Host>) -> Result<(Frame, Vec<Fetch>)> {
+pub(super) fn lay_out(
+    program: &Program,
+    graph: &Graph,
+    job: &Job,
+    host: Option<&dyn Host>,
+) -> Result<(Frame, Vec<Fetch>)> {
     let handles = Handles::trace(program, job.feeds.len());
     let mut layout = Layout {
         program,
@@ -98,7 +103,8 @@ pub(super) fn lay_out(program: &Program, graph: &Graph, job: &Job, host: Option<
         let built = layout.build_loop(frame)?;
         layout.loops.insert(frame, built);
     }
-    let mut slots = Slots { fixed: host.map(|host| fixed_handles(program, host)).unwrap_or_default(), ..Slots::default() };
+    let mut slots =
+        Slots { fixed: host.map(|host| fixed_handles(program, host)).unwrap_or_default(), ..Slots::default() };
     for feed in 0..job.feeds.len() {
         slots.of(Source::Feed(feed));
     }

@@ -278,7 +278,9 @@ impl Op for Chain {
             let tensor = input(cx, &made, at);
             views.push(match spread {
                 _ if reused == Some(at) => Source::Output,
-                Spread::Runs { start, len, stride } => Source::Runs { values: &tensor.as_slice()?[start..], len, stride },
+                Spread::Runs { start, len, stride } => {
+                    Source::Runs { values: &tensor.as_slice()?[start..], len, stride }
+                }
                 Spread::Repeated(repeat) => match tensor.dtype() {
                     DType::Bool => Source::Flags { flags: tensor.as_slice()?, repeat },
                     _ => Source::Values { values: tensor.as_slice()?, repeat },
