@@ -1,6 +1,6 @@
 //! Per-channel arithmetic on data whose last axis is the channels: what biases and batch norm are made of.
 
-use crate::pool::share;
+use crate::pool::{add_parts, share};
 use crate::pooling::{Value, in_runs, run_at};
 use crate::{Pool, with_wide_vectors};
 
@@ -43,8 +43,7 @@ fn sum_rows(pool: &Pool, len: usize, channels: usize, add_rows: impl Fn(&mut [f6
             add_rows(totals, (first * channels..own.end.min(first + BLOCK_ROWS) * channels).step_by(channels));
         }
     });
-    let (first, others) = totals.split_at_mut(channels);
-    others.chunks(channels).for_each(|part| first.iter_mut().zip(part).for_each(|(total, sum)| *total += sum));
+    add_parts(&mut totals, channels);
     totals.truncate(channels);
     totals
 }

@@ -10,6 +10,8 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
+use num_traits::Float;
+
 use crate::FlushDenormals;
 
 /// How long an idle worker polls before it parks. Waking a parked thread takes tens of microseconds, longer
@@ -259,6 +261,15 @@ pub(crate) fn share(count: usize, parts: usize, index: usize) -> Range<usize> {
     }
     let start = |i: usize| i * (count / parts) + i.min(count % parts);
     start(index)..start(index + 1)
+}
+
+/// Adds up the arrays of `len` values that tasks have summed separately, in the first of them.
+pub(crate) fn add_parts<T: Float>(parts: &mut [T], len: usize) -> &[T] {
+    let (totals, others) = parts.split_at_mut(len);
+    for sums in others.chunks(len) {
+        totals.iter_mut().zip(sums).for_each(|(total, &sum)| *total = *total + sum);
+    }
+    totals
 }
 
 /// A mutable slice whose parts several tasks write at once.

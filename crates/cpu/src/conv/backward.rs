@@ -6,7 +6,7 @@ use super::patches::{Grid, Patches, Source, strides};
 use super::winograd::{self, Winograd};
 use super::{Conv, depthwise, is_finite, plain, sparse};
 use crate::gemm::{Lhs, Segment, TILE_ROWS, Target, Tenure, Tiles, multiply};
-use crate::pool::{Disjoint, share};
+use crate::pool::{Disjoint, add_parts, share};
 use crate::simd::LANES;
 use crate::window::Positions;
 use crate::{Epilogue, Matrix, Packed, Pool, Window, matmul};
@@ -163,15 +163,7 @@ pub(crate) fn filter_gradient(pool: &Pool, conv: &Conv, input: &[f32], gradient:
         let input = &input[images.start * one.input_len()..images.end * one.input_len()];
         correlate(pool, &own, input, &gradient[images.start * one.output_len()..][..own.output_len()], sums);
     });
-    add_parts(&partial, out);
-}
-
-/// Writes to `out` the sum of the arrays of its length that make up `partial`.
-pub(super) fn add_parts(partial: &[f32], out: &mut [f32]) {
-    out.fill(0.0);
-    for sums in partial.chunks(out.len()) {
-        out.iter_mut().zip(sums).for_each(|(total, sum)| *total += sum);
-    }
+    out.copy_from_slice(add_parts(&mut partial, out.len()));
 }
 
 fn correlate(pool: &Pool, conv: &Conv, input: &[f32], gradient: &[f32], out: &mut [f32]) {

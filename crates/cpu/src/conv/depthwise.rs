@@ -6,8 +6,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use super::Conv;
-use super::backward::add_parts;
-use crate::pool::share;
+use crate::pool::{add_parts, share};
 use crate::simd::{LANES, LINE, Simd, Vector, prefetch, vectorised, widest};
 use crate::window::Positions;
 use crate::{Epilogue, Pool, Window};
@@ -291,5 +290,5 @@ pub(super) fn filter_gradient(pool: &Pool, conv: &Conv, input: &[f32], gradient:
         let own = share(pixels, parts, part);
         correlate(conv, own.start, &input, &gradient[own.start * channels..own.end * channels], sums);
     });
-    add_parts(&partial, out);
+    out.copy_from_slice(add_parts(&mut partial, out.len()));
 }

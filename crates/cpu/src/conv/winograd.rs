@@ -84,10 +84,7 @@ impl Winograd {
     pub(super) fn new(pool: &Pool, conv: &Conv, filter: &[f32], side: usize, tenure: Tenure) -> Self {
         let channels = [conv.in_channels, conv.out_channels];
         let mut weights = Packed::zeros(side * side, channels, tenure);
-        let lines = weights.lines_mut();
-        // SAFETY: a line is sixteen floats and nothing else.
-        let values = unsafe { std::slice::from_raw_parts_mut(lines.as_mut_ptr().cast(), lines.len() * PANEL) };
-        let values = Disjoint::new(values);
+        let values = Disjoint::new(weights.values_mut());
         let transform = match (side, conv.window.size[2]) {
             (_, 5) => filters::<6, 5>,
             (6, _) => filters::<6, 3>,

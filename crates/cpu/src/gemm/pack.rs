@@ -5,10 +5,10 @@ use std::ops::Range;
 use super::lines::{Lines, Tenure};
 use super::{Layout, Matrix, Rhs};
 use crate::Pool;
-use crate::simd::{LANES, Simd, Vector, prefetch, vectorised};
+use crate::simd::{LANES, LINE, Simd, Vector, prefetch, vectorised};
 
 /// Columns in a panel.
-pub(crate) const PANEL: usize = 2 * LANES;
+pub(crate) const PANEL: usize = LINE;
 
 /// One row of a panel, which is one cache line.
 #[derive(Clone, Copy)]
@@ -17,6 +17,11 @@ pub(crate) struct Line(pub [f32; PANEL]);
 
 impl Line {
     pub(crate) const ZERO: Self = Self([0.0; PANEL]);
+
+    pub(crate) fn flatten_mut(lines: &mut [Self]) -> &mut [f32] {
+        // SAFETY: a line is sixteen floats and nothing else.
+        unsafe { std::slice::from_raw_parts_mut(lines.as_mut_ptr().cast(), lines.len() * PANEL) }
+    }
 }
 
 /// A right-hand side rearranged once for many products.
@@ -65,8 +70,8 @@ impl Packed {
         });
     }
 
-    pub(crate) fn lines_mut(&mut self) -> &mut [Line] {
-        &mut self.lines
+    pub(crate) fn values_mut(&mut self) -> &mut [f32] {
+        Line::flatten_mut(&mut self.lines)
     }
 
     pub(crate) fn matrix(&self, index: usize) -> Rhs<'_> {

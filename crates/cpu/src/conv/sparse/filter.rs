@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use super::{BLOCK, MAX_SIZE, applies, blocks, is_finite, is_sparse, nonzero_bits};
 use crate::gemm::Line;
-use crate::pool::{Disjoint, share};
+use crate::pool::{Disjoint, add_parts, share};
 use crate::simd::{LINE, Vector, widest};
 use crate::{Conv, Pool};
 
@@ -122,16 +122,11 @@ pub(crate) fn filter_gradient(pool: &Pool, conv: &Conv, input: &[f32], gradient:
         let totals = unsafe { shared.slice(first..first + channels.len() * stride) };
         kernel(conv, input, gradient, share(batch, parts, part), channels, totals);
     });
-    let (first, others) = totals.split_at_mut(part_len);
-    for part in others.chunks(part_len) {
-        for (Line(totals), Line(sums)) in first.iter_mut().zip(part) {
-            totals.iter_mut().zip(sums).for_each(|(total, sum)| *total += sum);
-        }
-    }
+    let totals = add_parts(Line::flatten_mut(&mut totals), part_len * LINE);
     for (row, out) in out.chunks_mut(conv.out_channels).enumerate() {
         let (tap, input) = (row / conv.in_channels, row % conv.in_channels);
-        let lines = first[input / LINE * conv.window.taps() + tap..].iter().step_by(stride);
-        out.iter_mut().zip(lines).for_each(|(weight, line)| *weight = line.0[input % LINE]);
+        let first = (input / LINE * conv.window.taps() + tap) * LINE + input % LINE;
+        out.iter_mut().zip(totals[first..].iter().step_by(stride * LINE)).for_each(|(weight, &total)| *weight = total);
     }
     true
 }

@@ -51,6 +51,31 @@ fn a_fetched_reference_is_read_last_and_then_keeps_its_value() {
 }
 
 #[test]
+fn plans_that_hold_a_handle_share_its_variable_and_report_a_misfit_when_it_runs() {
+    let mut net = Net::default();
+    let mut shared = |op, dtype: DType, name: &str| {
+        let attrs = [("dtype", dtype.into()), ("shape", PartialShape::UNKNOWN.into()), ("shared_name", name.into())];
+        net.with(op, &[], &attrs)
+    };
+    let [first, second, misfit] = [DType::F32, DType::F32, DType::I32].map(|dtype| shared("VariableV2", dtype, "w"));
+    let anonymous = shared("VarHandleOp", DType::F32, "cd2c89b7-88b7-44c8-ad83-06c2a9158347");
+    let one = net.float(1.0);
+    let (add, negated) = (net.op("AssignAdd", &[first, one]), net.op("Neg", &[second]));
+    for options in every_way() {
+        let session = net.session_with(options);
+        assert_fails(session.run(&[], &[negated], &[]), &["has no value"]);
+        set(&session, first, 1.0);
+        for expected in [2.0, 3.0] {
+            assert_eq!(floats(&session, &[], &[second], &[add.node]), [expected]);
+            assert_eq!(floats(&session, &[], &[negated], &[]), [-expected]);
+        }
+        assert_fails(session.run(&[], &[misfit], &[]), &["is int32, but shares the float32 variable", "VariableV2_2"]);
+        let [a, b] = [(); 2].map(|()| session.run(&[], &[anonymous], &[]).unwrap());
+        assert_ne!(a, b);
+    }
+}
+
+#[test]
 fn a_variable_can_be_fed_but_not_changed_then() {
     let mut net = Net::default();
     let (reference, resource) = (net.variable("VariableV2"), net.variable("VarHandleOp"));
