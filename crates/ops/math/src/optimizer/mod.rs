@@ -64,6 +64,7 @@ impl Apply {
         let (args, ports) = (&node.def()?.inputs, node.input_ports()?);
         let position = |name: &str| args.iter().position(|arg| arg.name == name);
         let variables = ports.iter().take_while(|port| port.is_ref || port.dtype == DType::Resource).count();
+        // No signature has more, but with `T=resource` every input looks like a variable.
         ensure!(variables <= MAX_VARIABLES, Unimplemented, "dtype resource is unsupported for this op");
         let grad = position("grad").or(position("delta")).ok_or_else(|| error!("{} has no gradient", node.op()))?;
         let indices = position("indices");
