@@ -55,6 +55,9 @@ pub struct JobArgs {
     /// The most threads to compute on [default: all cores]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
+    /// Seed the random ops that have no seed of their own, so that the command repeats its results
+    #[arg(long, value_name = "N", env = "TENSORFERRY_RUN_SEED")]
+    seed: Option<u64>,
     /// Fail if one step takes longer than this
     #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
     timeout: Option<Duration>,
@@ -104,6 +107,7 @@ pub struct Job<'a> {
 
 impl<'a> Job<'a> {
     pub fn load(args: &'a JobArgs) -> Result<Self> {
+        tensorferry_ops::set_default_seed(args.seed);
         let session_options = args.session_options()?;
         let model = args.model.open()?;
         args.check_outputs(&model.files)?;

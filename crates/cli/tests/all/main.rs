@@ -10,6 +10,7 @@ mod pairing;
 mod rename;
 mod repack;
 mod run;
+mod seed;
 
 use std::fs;
 use std::path::{Path, PathBuf};

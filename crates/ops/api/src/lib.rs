@@ -23,7 +23,7 @@ pub use host::{Callable, Detached, Host, Interrupt, Resources};
 pub use infer::{Facts, Infer, ShapeRule, infer_node, shapes};
 pub use kernel::{Cpu, Outputs, cannot_run, evaluate, one};
 pub use op::{Effects, Op};
-pub use random::{Philox, RandomStream, Sampler};
+pub use random::{Philox, RandomStream, Sampler, set_default_seed};
 pub use registry::Registry;
 pub use variable::{Reference, Variable};
 

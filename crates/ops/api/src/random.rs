@@ -1,10 +1,29 @@
 //! TensorFlow's random streams, so that a seeded op draws the same numbers here.
 
-use std::hash::{BuildHasher, RandomState};
+use std::collections::HashMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, RandomState};
 
 use parking_lot::Mutex;
 use tensorferry_graph::Node;
 use tensorferry_tensor::Result;
+
+/// The seed for streams that have none, and how many of them each node has started since it was set.
+static DEFAULT_SEED: Mutex<Option<(u64, HashMap<String, u64>)>> = Mutex::new(None);
+
+/// Makes the streams without a seed that this process starts from now on follow from `seed`, or again from chance.
+#[doc(hidden)]
+pub fn set_default_seed(seed: Option<u64>) {
+    *DEFAULT_SEED.lock() = seed.map(|seed| (seed, HashMap::new()));
+}
+
+/// Two words that no other call gives. They are counted by node, so the order in which nodes start does not matter.
+fn fresh_seeds(node: &str) -> [u64; 2] {
+    let mut default = DEFAULT_SEED.lock();
+    let Some((seed, started)) = &mut *default else { return [0u8, 1].map(|word| RandomState::new().hash_one(word)) };
+    let count = started.entry(node.to_owned()).or_default();
+    *count += 1;
+    [0u8, 1].map(|word| BuildHasherDefault::<DefaultHasher>::new().hash_one((*seed, node, *count, word)))
+}
 
 /// The Philox 4x32-10 generator of Salmon et al. (2011): a keyed hash of a counter, four words at a time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,8 +35,13 @@ pub struct Philox {
 impl Philox {
     /// From an op's two seeds. If both are zero the user gave none, and every call starts somewhere else.
     pub fn seeded(seed: i64, seed2: i64) -> Self {
-        let entropy = || RandomState::new().hash_one(0u8);
-        let (key, high) = if (seed, seed2) == (0, 0) { (entropy(), entropy()) } else { (seed as u64, seed2 as u64) };
+        Self::for_node("", seed, seed2)
+    }
+
+    /// As [`Philox::seeded`], for the node of that name.
+    #[doc(hidden)]
+    pub fn for_node(node: &str, seed: i64, seed2: i64) -> Self {
+        let [key, high] = if (seed, seed2) == (0, 0) { fresh_seeds(node) } else { [seed as u64, seed2 as u64] };
         Self { key, counter: u128::from(high) << 64 }
     }
 
@@ -53,7 +77,7 @@ pub struct RandomStream(Mutex<Philox>);
 impl RandomStream {
     /// From the node's `seed` and `seed2` attributes.
     pub fn of(node: &Node) -> Result<Self> {
-        Ok(Self(Mutex::new(Philox::seeded(node.attr("seed")?, node.attr("seed2")?))))
+        Ok(Self(Mutex::new(Philox::for_node(&node.name, node.attr("seed")?, node.attr("seed2")?))))
     }
 
     /// Hands out the next `blocks` blocks. Each op reserves what TensorFlow's does, which is often far more than

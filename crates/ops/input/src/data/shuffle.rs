@@ -31,7 +31,7 @@ pub(super) struct Shuffle {
 
 impl Shuffle {
     fn new(cx: &Cpu) -> Result<Self> {
-        let generator = Philox::seeded(argument(cx, "seed")?, argument(cx, "seed2")?);
+        let generator = Philox::for_node(&cx.node.name, argument(cx, "seed")?, argument(cx, "seed2")?);
         Ok(Self { input: Arc::new(Dataset::input(cx)?), buffer_size: positive(cx, "buffer_size")?, generator })
     }
 

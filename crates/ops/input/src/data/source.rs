@@ -12,7 +12,7 @@ pub(super) fn register(r: &mut Registry) {
     add(r, "SparseTensorSliceDataset", sparse_slices);
     add(r, "RangeDataset", range);
     add(r, "RandomDataset ExperimentalRandomDataset", |cx| {
-        let generator = Philox::seeded(argument(cx, "seed")?, argument(cx, "seed2")?);
+        let generator = Philox::for_node(&cx.node.name, argument(cx, "seed")?, argument(cx, "seed2")?);
         Ok(Dataset::new(move |_| {
             let mut sampler = Sampler::from(generator);
             Cursor::new(move |_| Ok(Some(vec![Tensor::scalar(i64::from(sampler.next_u32()))])))

@@ -90,7 +90,7 @@ impl Layout {
 impl Queue {
     pub(super) fn new(node: &Node) -> Result<Self> {
         let seed = |name| node.optional_attr(name).map(Option::unwrap_or_default);
-        let sampler = Philox::seeded(seed("seed")?, seed("seed2")?).into();
+        let sampler = Philox::for_node(&node.name, seed("seed")?, seed("seed2")?).into();
         let state = State { tuples: VecDeque::new(), closed: false, sampler, lines: Default::default(), tickets: 0 };
         Ok(Self {
             name: node.name.clone(),

@@ -179,8 +179,8 @@ fn box_gradient(cx: &mut Cpu) -> Result<Outputs> {
 }
 
 /// Fills a glimpse with what shows where it leaves its image: noise in the range of the image's values.
-fn fill_background(noise: &str, image: &[f32], channels: usize, out: &mut [f32]) {
-    let mut sampler = Sampler::from(Philox::seeded(0, 0));
+fn fill_background(node: &Node, noise: &str, image: &[f32], channels: usize, out: &mut [f32]) {
+    let mut sampler = Sampler::from(Philox::for_node(&node.name, 0, 0));
     let range = |values: &[f32]| values.iter().fold([f32::MAX, f32::MIN], |[low, high], &x| [low.min(x), high.max(x)]);
     if noise == "uniform" {
         let [low, high] = range(image);
@@ -220,7 +220,7 @@ fn glimpse(cx: &mut Cpu) -> Result<Outputs> {
                 (0..size[axis]).map(source).collect::<Vec<_>>()
             });
             if noise != "zero" && !image.is_empty() && sources.iter().any(|axis| axis.contains(&None)) {
-                fill_background(noise, image, channels, out);
+                fill_background(cx.node, noise, image, channels, out);
             }
             for (pixel, out) in out.chunks_mut(channels).enumerate() {
                 if let (Some(y), Some(x)) = (sources[0][pixel / size[1]], sources[1][pixel % size[1]]) {

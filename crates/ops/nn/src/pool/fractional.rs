@@ -32,7 +32,7 @@ impl Fractional {
         };
         let (seeds, deterministic) = ((node.attr("seed")?, node.attr("seed2")?), node.attr::<bool>("deterministic")?);
         ensure!(deterministic || seeds == (0, 0), "seeds {seeds:?} need deterministic=true");
-        let start = deterministic.then(|| Philox::seeded(seeds.0, seeds.1));
+        let start = deterministic.then(|| Philox::for_node(&node.name, seeds.0, seeds.1));
         Ok(Self { maximum: node.op().contains("Max"), ratios, pseudo_random: node.attr("pseudo_random")?, start })
     }
 
@@ -84,7 +84,7 @@ impl Op for Fractional {
     }
 
     fn cpu(&self, cx: &mut Cpu) -> Result<Outputs> {
-        let (input, mut stream) = (cx.input(0), self.start.unwrap_or_else(|| Philox::seeded(0, 0)));
+        let (input, mut stream) = (cx.input(0), self.start.unwrap_or_else(|| Philox::for_node(&cx.node.name, 0, 0)));
         let [_, height, width, _] = dims_of(input, "the input")?;
         let counts = [self.pooled_size(0, height), self.pooled_size(1, width)];
         ensure!(!counts.contains(&0), "ratios {:?} leave nothing of an input of shape {}", self.ratios, input.shape());
