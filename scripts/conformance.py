@@ -63,7 +63,9 @@ def score(conformance: Path, job: str) -> tuple[set[str], dict[str, str]]:
     """Returns the cases that passed, and the cause for each that failed."""
     workers = min(os.cpu_count() or 1, 4)
     command = [sys.executable, str(conformance / "score.py"), *JOBS[job], "--verbose", "--jobs", str(workers)]
-    result = subprocess.run(command, stdout=subprocess.PIPE, encoding="utf-8", errors="replace", check=False)
+    # A graph with unseeded dropout can miss its recording by chance, in TensorFlow too. A seed makes verdicts repeat.
+    environment = {"TENSORFERRY_RUN_SEED": "0", **os.environ}
+    result = subprocess.run(command, stdout=subprocess.PIPE, encoding="utf-8", errors="replace", env=environment)
     passed = set(re.findall(r"^ok ([^\s:]+)", result.stdout, re.MULTILINE))
     failed = dict(re.findall(r"^FAIL ([^\s:]+):? ?(.*)", result.stdout, re.MULTILINE))
     if not passed and not failed:

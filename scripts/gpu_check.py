@@ -305,7 +305,7 @@ def score_suites(options: argparse.Namespace) -> list[bool]:
     flags = ["--jobs", str(options.jobs), "--device", options.device, *(f"--only={glob}" for glob in options.case)]
     passed = []
     for cudnn in "10" if has_cudnn else "0":
-        settings = {"TENSORFERRY_CUDA_CUDNN": cudnn, "TENSORFERRY_CUDA_TF32": "0"}
+        settings = {"TENSORFERRY_CUDA_CUDNN": cudnn, "TENSORFERRY_CUDA_TF32": "0", "TENSORFERRY_RUN_SEED": "0"}
         environment = {**os.environ, **settings, "TENSORFERRY": str(options.tensorferry)}
         for mode in ("run", "train"):
             print(f"\n== {mode} zoo wild, {'with' if cudnn == '1' else 'without'} cuDNN", flush=True)

@@ -29,6 +29,18 @@ def test_a_new_failure_fails_with_its_cause(tmp_path):
     assert "FAIL zoo/b: wrong: 1 != 2" in result.stdout
 
 
+@pytest.mark.parametrize(("given", "used"), [(None, "0"), ("7", "7")])
+def test_cases_run_with_a_seed(tmp_path, monkeypatch, given, used):
+    monkeypatch.delenv("TENSORFERRY_RUN_SEED", raising=False)
+    if given:
+        monkeypatch.setenv("TENSORFERRY_RUN_SEED", given)
+    (tmp_path / "score.py").write_text(
+        "import os\nprint('FAIL zoo/a: seed', os.environ['TENSORFERRY_RUN_SEED'])\nprint('0 passed, 1 failed')\nexit(1)"
+    )
+    result = subprocess.run([sys.executable, SCRIPT, tmp_path, "--job", "run"], capture_output=True, text=True)
+    assert f"FAIL zoo/a: seed {used}\n" in result.stdout
+
+
 def test_update_rewrites_only_the_jobs_that_ran(tmp_path):
     assert check(tmp_path, ONE_FAILS, 1, "run zoo/a\ntrain zoo/c\n", "--update").returncode == 0
     assert (tmp_path / "known.txt").read_text().splitlines()[1:] == ["run zoo/b", "train zoo/c"]
