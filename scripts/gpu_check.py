@@ -305,8 +305,8 @@ def score_suites(options: argparse.Namespace) -> list[bool]:
     flags = ["--jobs", str(options.jobs), "--device", options.device, *(f"--only={glob}" for glob in options.case)]
     passed = []
     for cudnn in "10" if has_cudnn else "0":
-        settings = {"TENSORFERRY_CUDA_CUDNN": cudnn, "TENSORFERRY_CUDA_TF32": "0", "TENSORFERRY_RUN_SEED": "0"}
-        environment = {**os.environ, **settings, "TENSORFERRY": str(options.tensorferry)}
+        settings = {"TENSORFERRY_CUDA_CUDNN": cudnn, "TENSORFERRY_CUDA_TF32": "0"}
+        environment = {"TENSORFERRY_RUN_SEED": "0", **os.environ, **settings, "TENSORFERRY": str(options.tensorferry)}
         for mode in ("run", "train"):
             print(f"\n== {mode} zoo wild, {'with' if cudnn == '1' else 'without'} cuDNN", flush=True)
             score = [sys.executable, options.conformance / "score.py", mode, "zoo", "wild", *flags]

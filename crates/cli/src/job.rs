@@ -185,6 +185,8 @@ impl JobArgs {
             threads: self.threads.map_or(0, usize::from),
             files: self.allow_write.iter().fold(files, FileAccess::allow_write),
             optimize: !self.no_optimize,
+            // Nodes of one name, in functions on different branches, would race for their streams.
+            parallel_branches: self.seed.map(|_| false),
             ..SessionOptions::default()
         })
     }
@@ -252,5 +254,26 @@ fn adapt(value: Tensor, wanted: Option<DType>) -> Result<Tensor> {
             Tensor::from_i64s(wanted.representation(), value.shape(), &value.to_i64s()?)?.reinterpret(wanted)
         }
         _ => Ok(value),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+
+    #[derive(Parser)]
+    struct Line {
+        #[command(flatten)]
+        job: JobArgs,
+    }
+
+    #[test]
+    fn a_seeded_job_never_runs_branches_side_by_side() {
+        let mut job = Line::parse_from(["run", "model.pb", "--seed", "0"]).job;
+        assert_eq!(job.session_options().unwrap().parallel_branches, Some(false));
+        job.seed = None;
+        assert_eq!(job.session_options().unwrap().parallel_branches, None);
     }
 }

@@ -63,7 +63,7 @@ impl Desk {
     /// `line` is split at its spaces.
     fn command(&self, line: &str) -> Command {
         let mut command = Command::new(PROGRAM);
-        command.current_dir(self.0.path()).args(line.split(' '));
+        command.current_dir(self.0.path()).args(line.split(' ')).env_remove("TENSORFERRY_RUN_SEED");
         command
     }
 

@@ -16,7 +16,7 @@ pub fn set_default_seed(seed: Option<u64>) {
     *DEFAULT_SEED.lock() = seed.map(|seed| (seed, HashMap::new()));
 }
 
-/// Two words that no other call gives. They are counted by node, so the order in which nodes start does not matter.
+/// Two words that no other call gives. Calls are counted by the node's name, so nodes of other names do not shift them.
 fn fresh_seeds(node: &str) -> [u64; 2] {
     let mut default = DEFAULT_SEED.lock();
     let Some((seed, started)) = &mut *default else { return [0u8, 1].map(|word| RandomState::new().hash_one(word)) };
