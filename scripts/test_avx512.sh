@@ -18,11 +18,12 @@ cd "$work"
 (cd root && find . | cpio -o -H newc --quiet) > iso/initrd
 cp /usr/lib/ISOLINUX/isolinux.bin /usr/lib/syslinux/modules/bios/ldlinux.c32 iso
 # The compacted XSAVE formats (321 is XSAVEC) are left out, so that the kernel relies on the plainest one.
+# The kernel hands options that it does not know to the tests as filters, so running all of them takes a filter too.
 cat > iso/isolinux.cfg <<END
 default tests
 label tests
   kernel linux
-  append initrd=initrd console=ttyS0,115200 quiet mitigations=off noxsaves clearcpuid=321 -- --color=never $*
+  append initrd=initrd console=ttyS0,115200 quiet mitigations=off noxsaves clearcpuid=321 -- --color=never ${*:-::}
 END
 genisoimage -quiet -o boot.iso -b isolinux.bin -no-emul-boot -boot-load-size 4 -boot-info-table iso
 cat > bochsrc <<END
@@ -45,3 +46,7 @@ trap 'kill -KILL "$(cat pid)" 2> /dev/null; rm -rf "$work"' EXIT
 while kill -0 $! 2> /dev/null && ! grep -q 'end Kernel panic' console.txt; do sleep 1; done
 sed '/Kernel panic/q' console.txt
 grep -q 'kill init! exitcode=0x00000000' console.txt
+if ! grep -q 'running [1-9]' console.txt; then
+    echo "error: no test ran" >&2
+    exit 1
+fi
