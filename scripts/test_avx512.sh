@@ -38,12 +38,21 @@ speaker: enabled=0
 log: /dev/null
 END
 echo continue > commands
-touch console.txt
+touch console.txt messages
 
 # Bochs wants a terminal. The tests are the first process, so the kernel panics when they end.
-TERM=xterm script -qc 'echo $$ > pid; exec bochs-bin -q -f bochsrc -rc commands' /dev/null > /dev/null < /dev/null &
-trap 'kill -KILL "$(cat pid)" 2> /dev/null; rm -rf "$work"' EXIT
-while kill -0 $! 2> /dev/null && ! grep -q 'end Kernel panic' console.txt; do sleep 1; done
+TERM=xterm script -qc 'echo $$ > pid; exec bochs-bin -q -f bochsrc -rc commands' /dev/null > messages < /dev/null &
+bochs=$!
+trap 'kill -KILL "$(cat pid)" 2> /dev/null || true; rm -rf "$work"' EXIT
+wait_for() {
+    while kill -0 "$bochs" 2> /dev/null && ! grep -qa "$1" "$2"; do sleep 1; done
+}
+# It draws its screen on a second terminal, and would stop when that is full.
+wait_for 'connected to screen' messages
+screen=$(grep -a 'connected to screen' messages | grep -ao '/dev/pts/[0-9]*') || { cat messages >&2; exit 1; }
+stty -F "$screen" raw -echo
+cat "$screen" > /dev/null 2>&1 &
+wait_for 'end Kernel panic' console.txt
 sed '/Kernel panic/q' console.txt
 grep -q 'kill init! exitcode=0x00000000' console.txt
 if ! grep -q 'running [1-9]' console.txt; then
